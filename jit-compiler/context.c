@@ -55,7 +55,12 @@ kf_status kfjit_create(const kfjit_device *device, kfjit **result) {
   jit->device = *device;
   jit->device.target = target->name;
   jit->target = target;
+  jit->overlaps_launches = target->overlaps_launches && target->overlaps_launches(device);
   jit->llvm = LLVMContextCreate();
+  /* Bitcode lists every scope that its context knows, and the back end would add these at its first use.
+   * Equal kernels would then hash differently before and after that. */
+  static const char *const scopes[] = {"block", "cluster", "device"};
+  for (size_t i = 0; i < KF_COUNT(scopes); i++) LLVMGetSyncScopeID(jit->llvm, scopes[i], strlen(scopes[i]));
   LLVMContextSetDiagnosticHandler(jit->llvm, keep_diagnostic, jit);
   kf_status status = kfjit_nvptx_target.create_machine(device, &jit->nvptx);
   if (!status) status = target->create_machine(device, &jit->machine);

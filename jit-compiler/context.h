@@ -14,6 +14,7 @@ struct kfjit {
   LLVMTargetMachineRef nvptx; /* guides the optimizer for all targets, so that they run the same IR */
   const struct kfjit_target *target;
   LLVMTargetMachineRef machine; /* the target's own */
+  bool overlaps_launches;       /* as the target says */
   char *diagnostic;             /* the first error that LLVM has reported and nobody has taken */
 };
 

@@ -58,6 +58,7 @@ typedef struct kfjit_code_store {
 typedef struct kfjit_options {
   bool always;              /* take the largest legal groups, without weighing cost */
   bool specialize;          /* compile sizes in; the runtime keeps the budget for this */
+  bool hurried;             /* somebody is waiting, so what takes long to find or compile may be left out */
   uint64_t workspace_limit; /* the most extra device memory that a plan may ask for */
   /* Receives the plan, the IR and the device code as they are made. May be NULL. */
   void (*dump)(void *context, const char *name, const char *text, size_t size);
@@ -78,7 +79,8 @@ typedef struct kfjit_word {
 
 /* One launch that the device gets. */
 typedef struct kfjit_step {
-  bool fused; /* otherwise launches[0] runs as it was recorded */
+  bool fused;        /* otherwise launches[0] runs as it was recorded */
+  bool starts_early; /* it waits for the step before it by itself */
   kfjit_key code;
   uint32_t blocks, threads, shared; /* a one-dimensional launch, with dynamic shared bytes */
   uint32_t word_count, launch_count;
@@ -113,8 +115,9 @@ typedef struct kfjit_plan {
   kfjit_refusal *refusals;
   uint64_t workspace_bytes;            /* aligned to 256; its contents matter only while the steps run */
   struct kfjit_conditions *conditions; /* what the proof assumed */
-  bool doubtful;                       /* it may not pay, and its launches can run safely on any data */
-  bool outrun;                         /* for the runtime: the recorded launches were measured to be faster */
+  bool provisional;                    /* without the hurry, it may be better */
+  bool doubtful; /* it may not pay, and its launches can run safely on any data; the runtime clears this */
+  bool outrun;   /* for the runtime: the recorded launches were measured to be faster */
 } kfjit_plan;
 
 KF_MUST_USE kf_status kfjit_plan_create(kfjit *jit, const kfjit_region *region, const kfjit_options *options,

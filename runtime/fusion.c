@@ -27,8 +27,8 @@ kf_status kf_fusion_start(kf_queue *queue) {
 
 kf_status queue_close_region(kf_queue *queue, unsigned flags) {
   KF_TRY(require_support(queue));
-  if (flags &
-      ~(unsigned)(KF_FUSION_REQUIRE | KF_FUSION_VOUCH_BLOCK | KF_FUSION_VOUCH_THREAD | KF_FUSION_NONE))
+  if (flags & ~(unsigned)(KF_FUSION_REQUIRE | KF_FUSION_VOUCH_BLOCK | KF_FUSION_VOUCH_THREAD |
+                          KF_FUSION_NONE | KF_FUSION_BEST))
     return kf_fail(KF_INVALID_ARGUMENT, "%#x has unknown fusion flags", flags);
   if (!queue->recording.launches.count) return KF_OK;
   /* A discard that finds no memory costs only speed. */

@@ -94,7 +94,7 @@ static kf_status commit(kf_queue *queue, kf_kernel *kernel, const kf_range *rang
     recording_commit(&queue->recording, kernel, range);
     return KF_OK;
   }
-  kfp_launch launch = {kernel->function, *range, block, kernel->layout.parameter_bytes};
+  kfp_launch launch = {kernel->function, *range, block, kernel->layout.parameter_bytes, false};
   kf_status status = PLUGIN(queue->device, launch, queue->stream, &launch);
   if (status) return kf_annotate(status, "%s", kernel->layout.name);
   queue_count_operation(queue, "a cooperative or cluster launch");

@@ -30,7 +30,8 @@ static kf_status lay_out_launches(program *runnable) {
         .function = runnable->plan->codes[i]->function,
         .range = {.grid = {step->blocks, 1, 1}, .block = {step->threads, 1, 1}, .shared = step->shared},
         .parameters = words,
-        .parameter_bytes = step->word_count * sizeof *words};
+        .parameter_bytes = step->word_count * sizeof *words,
+        .starts_early = step->starts_early};
     words += padded_words(step);
   }
   return KF_OK;

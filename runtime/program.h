@@ -9,6 +9,7 @@
 typedef struct request {
   kfjit_vouch vouch;
   bool always;
+  bool hurried;                /* a provisional plan will do */
   bool in_background;          /* run unfused rather than wait for the compiler */
   const char *unfused_because; /* a literal; if set, nothing is planned */
 } request;
@@ -27,6 +28,7 @@ typedef struct program {
   kfp_graph *graph;
   size_t plain_runs; /* for one launch, since its values last changed */
   bool graph_refused, graph_updated;
+  bool was_used, awaits_better_plan;
   const char *logged_cause;
 } program;
 

@@ -155,6 +155,7 @@ kf_status program_report(kf_device *device, const program *runnable, const char 
     add_buffers(owner, device, &runnable->recording, plan, ranks);
     add_refusals(owner, plan, ranks);
     owner->report.workspace_bytes = plan->workspace_bytes;
+    owner->report.provisional = plan->provisional;
   }
   if (!owner->incomplete) owner->report.text = own(owner, report_text(&owner->report));
   if (owner->incomplete) {

@@ -83,6 +83,7 @@ char *report_text(const kf_report *report) {
   fprintf(text, "%u recorded launch%s became %u launch%s (ended by %s)\n", report->launch_count,
           plural(report->launch_count), report->group_count, plural(report->group_count), report->ended_by);
   if (report->unfused_because) fprintf(text, "  not fused: %s\n", report->unfused_because);
+  if (report->provisional) fputs("  provisional: a better plan follows if the region recurs\n", text);
   print_list(text, report, report->group_count, "groups", print_group);
   print_list(text, report, report->buffer_count, "buffers", print_buffer);
   print_list(text, report, report->refusal_count, "refusals", print_refusal);

@@ -52,10 +52,15 @@ static bool is_bound(const runner *self, const program *runnable, const recordin
          VECTOR_EQUAL(runnable->recording.discards, record->discards);
 }
 
+static bool is_provisional(const program *runnable) {
+  return runnable->plan && runnable->plan->plan && runnable->plan->plan->provisional;
+}
+
 /* Whether the program stands in for a plan that may be ready now, or that the caller would wait for. */
 static bool is_outdated(const runner *self, const program *runnable, request wanted) {
-  return !runnable->plan && !wanted.unfused_because &&
-         (!wanted.in_background || runnable->background_version != self->device->background.version);
+  bool has_news = runnable->background_version != self->device->background.version;
+  if (is_provisional(runnable)) return !wanted.hurried || has_news;
+  return !runnable->plan && !wanted.unfused_because && (!wanted.in_background || has_news);
 }
 
 static bool holds(const runner *self, const program *runnable, const recording *record) {
@@ -63,10 +68,18 @@ static bool holds(const runner *self, const program *runnable, const recording *
   return !program_plan(runnable) || kfjit_plan_holds(program_plan(runnable), &region);
 }
 
+static plan_query query_for(const runner *self, const recording *record, request wanted,
+                            uint64_t workspace_limit) {
+  return (plan_query){.region = recording_region(record, self->device, wanted.vouch),
+                      .always = wanted.always,
+                      .hurried = wanted.hurried,
+                      .workspace_limit = workspace_limit,
+                      .to_time = wanted.in_background ? NULL : record};
+}
+
 static kf_status obtain_plan(runner *self, const recording *record, request wanted, uint64_t workspace_limit,
                              cached_plan **plan) {
-  plan_query query = {recording_region(record, self->device, wanted.vouch), wanted.always, workspace_limit,
-                      wanted.in_background ? NULL : record};
+  plan_query query = query_for(self, record, wanted, workspace_limit);
   if ((*plan = plan_find(self->device, &query))) return KF_OK;
   if (wanted.in_background && background_request(self->device, record, &query)) return KF_OK;
   return plan_make(self->device, &query, plan);
@@ -89,7 +102,20 @@ static kf_status create(runner *self, const recording *record, request wanted, p
   return KF_OK;
 }
 
+/* Only for a region that recurs, so that the first pass over a program's regions has the compiler to itself.
+ */
+static void ask_for_better_plan(runner *self, program *runnable) {
+  if (!is_provisional(runnable) || runnable->awaits_better_plan) return;
+  request later = runnable->request;
+  later.hurried = false, later.in_background = true;
+  plan_query query = query_for(self, &runnable->recording, later, runnable->plan->workspace_limit);
+  query.specialization_is_paid = runnable->plan->specialized;
+  runnable->awaits_better_plan = background_request(self->device, &runnable->recording, &query);
+}
+
 static program *promote(runner *self, program *runnable) {
+  if (runnable->was_used) ask_for_better_plan(self, runnable);
+  runnable->was_used = true;
   if (runnable == self->programs) return runnable;
   DL_DELETE(self->programs, runnable);
   DL_PREPEND(self->programs, runnable);

@@ -49,7 +49,7 @@ static kf_status copy_region(kf_queue *queue, unsigned flags, kf_sequence *seque
   KF_TRY(queue_close_region(queue, flags));
   kf_status status = recording_keep(&sequence->recording, &queue->recording);
   queue->recording.discards.count = own_discards;
-  sequence->request = queue_request(queue, flags);
+  sequence->request = queue_request(queue, flags | KF_FUSION_BEST);
   if (!queue->recording.launches.count) sequence->request.unfused_because = "the region is empty";
   sequence->required = flags & KF_FUSION_REQUIRE;
   return status ? status : prepare(sequence);

@@ -12,6 +12,7 @@ bool queue_is_captured(kf_queue *queue) {
 request queue_request(kf_queue *queue, unsigned flags) {
   const settings *chosen = &queue->device->settings;
   request wanted = {.always = chosen->always || (flags & KF_FUSION_REQUIRE)};
+  wanted.hurried = !wanted.always && !(flags & KF_FUSION_BEST);
   if (flags & KF_FUSION_VOUCH_BLOCK) wanted.vouch = KFJIT_VOUCH_BLOCK;
   if (flags & KF_FUSION_VOUCH_THREAD) wanted.vouch = KFJIT_VOUCH_THREAD;
   if (flags & KF_FUSION_NONE) wanted.unfused_because = "fusion was cancelled";
@@ -81,6 +82,7 @@ kf_status queue_submit(kf_queue *queue, const char *cause) {
   if (!queue->recording.launches.count) return KF_OK;
   request wanted = queue_request(queue, 0);
   wanted.in_background = !queue->in_fusion_mode && !wanted.always;
+  wanted.hurried &= !wanted.in_background;
   if (queue->recording.launches.count == 1 && !wanted.unfused_because)
     wanted.unfused_because = "the region has only one launch";
   queue->split_by = cause;

@@ -75,10 +75,11 @@ static cudaGraphExec_t build_graph(job &work, bool fused) {
   fused ? launch_with_temporaries(work, stream) : work.launches(work.buffers.data(), stream);
   CHECK(cudaStreamEndCapture(stream, &graph));
 #ifdef WITH_IMPORT
-  if (kf_status status = fused ? kf_graph_fuse(graph, NULL) : KF_OK)
+  if (kf_status status = kf_graph_instantiate(&executable, graph, 0, NULL))
     fprintf(stderr, "%s\n", kf_status_message(status)), exit(1);
-#endif
+#else
   CHECK(cudaGraphInstantiate(&executable, graph, 0));
+#endif
   CHECK(cudaGraphDestroy(graph));
   return executable;
 }

@@ -18,7 +18,10 @@ enum {
    * shape meet only within a block, or only within a thread. A false word gives wrong results. */
   KF_FUSION_VOUCH_BLOCK = 2,
   KF_FUSION_VOUCH_THREAD = 4,
-  KF_FUSION_NONE = 8 /* keep the launches as they were recorded */
+  KF_FUSION_NONE = 8, /* keep the launches as they were recorded */
+  /* Wait for the best plan, as kf_fusion_finish does. Otherwise a region that is slow to compile first gets a
+   * provisional plan, which a better one replaces if the region recurs. */
+  KF_FUSION_BEST = 16
 };
 
 bool kf_queue_supports_fusion(const kf_queue *queue);

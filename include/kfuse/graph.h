@@ -8,7 +8,8 @@
 extern "C" {
 #endif
 
-struct CUgraph_st; /* what cudaGraph_t and CUgraph point to */
+struct CUgraph_st;     /* what cudaGraph_t and CUgraph point to */
+struct CUgraphExec_st; /* and cudaGraphExec_t and CUgraphExec */
 
 typedef struct kf_graph_summary {
   size_t launches_before, launches_after; /* kernel, memset and memcpy nodes that do work */
@@ -21,6 +22,10 @@ typedef struct kf_graph_summary {
  * nodes keep their handles and their order. The graph's device must be current, and no stream may be
  * capturing. After a failure the graph still does its work, partly fused at most. `summary` may be NULL. */
 KF_MUST_USE kf_status kf_graph_fuse(struct CUgraph_st *graph, kf_graph_summary *summary);
+/* kf_graph_fuse and then cudaGraphInstantiate, with idle nodes switched off. If there are any, CUDA refuses
+ * to update the executable from another graph. */
+KF_MUST_USE kf_status kf_graph_instantiate(struct CUgraphExec_st **executable, struct CUgraph_st *graph,
+                                           unsigned long long flags, kf_graph_summary *summary);
 /* Releases the code and memory of fused graphs that have been destroyed, with all their executables and
  * clones. kf_graph_fuse does this too. No stream may be capturing. */
 KF_MUST_USE kf_status kf_graph_trim(void);

@@ -36,6 +36,7 @@ typedef struct kfp_launch {
   kf_range range;         /* never empty */
   const void *parameters; /* the packed block, aligned to 16; not needed after the call */
   size_t parameter_bytes;
+  bool starts_early; /* in a graph it may start before the launch before it ends, and then waits by itself */
 } kfp_launch;
 
 typedef struct kf_plugin {

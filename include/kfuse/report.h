@@ -47,6 +47,7 @@ typedef struct kf_report {
   const kf_buffer *buffers;
   const kf_refusal *refusals;
   uint64_t workspace_bytes; /* extra device memory that the plan uses */
+  bool provisional;         /* a better plan is made in the background if the region recurs */
 } kf_report;
 
 /* Describes the region that the queue submitted last, or fails with KF_NOT_FOUND. The report is a copy. */

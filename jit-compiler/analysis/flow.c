@@ -1,5 +1,6 @@
 #include "analysis/flow.h"
 
+#include "frontend/ir.h"
 #include <llvm-c/Target.h>
 #include <string.h>
 
@@ -32,12 +33,6 @@ static const struct {
     {"llvm.memset.", ROLE_FILL},
 };
 
-static bool is_pure(LLVMValueRef function, const char *name) {
-  LLVMAttributeRef memory = LLVMGetEnumAttributeAtIndex(function, LLVMAttributeFunctionIndex,
-                                                        LLVMGetEnumAttributeKindForName("memory", 6));
-  return memory && LLVMGetEnumAttributeValue(memory) == 0 && !strstr(name, ".sreg.");
-}
-
 static void classify_call(node *n) {
   LLVMValueRef callee = LLVMGetCalledValue(n->value);
   n->role = ROLE_PURE_CALL;
@@ -48,8 +43,8 @@ static void classify_call(node *n) {
     if (calls(n, known_calls[i].prefix)) n->role = known_calls[i].role;
   if (n->role >= ROLE_THREAD_INDEX && n->role <= ROLE_GRID_SIZE) n->axis = n->callee[length - 1] - 'x';
   if (n->role == ROLE_BARRIER && strstr(n->callee, ".count")) refuse("it has a barrier for part of a block");
-  if (n->axis < 0 || (n->role == ROLE_PURE_CALL && !(LLVMIsAFunction(callee) && is_pure(callee, n->callee))))
-    refuse(scope_format("it calls %s", n->callee));
+  bool is_pure = LLVMIsAFunction(callee) && ir_touches_no_memory(callee) && !strstr(n->callee, ".sreg.");
+  if (n->axis < 0 || (n->role == ROLE_PURE_CALL && !is_pure)) refuse(scope_format("it calls %s", n->callee));
 }
 
 static int *index_slot(LLVMValueRef value) {

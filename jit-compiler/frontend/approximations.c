@@ -49,9 +49,7 @@ static bool is_unknown(LLVMValueRef value, int depth, ir_map **known) {
   LLVMOpcode opcode = ir_opcode(value);
   bool unknown = opcode == LLVMSelect;
   if (opcode == LLVMLoad) {
-    unsigned invariant =
-        LLVMGetMDKindIDInContext(LLVMGetValueContext(value), "invariant.load", strlen("invariant.load"));
-    unknown = LLVMGetMetadata(value, invariant) != NULL;
+    unknown = ir_is_invariant(value);
   } else if (opcode == LLVMSelect) {
     for (int i = 1; i <= 2; i++) unknown = unknown && is_unknown(LLVMGetOperand(value, i), depth + 1, known);
   } else {

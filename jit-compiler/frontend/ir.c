@@ -123,6 +123,27 @@ void ir_replace(LLVMValueRef instruction, LLVMValueRef value) {
   LLVMInstructionEraseFromParent(instruction);
 }
 
+bool ir_touches_no_memory(LLVMValueRef function) {
+  LLVMAttributeRef memory =
+      LLVMGetEnumAttributeAtIndex(function, LLVMAttributeFunctionIndex, ir_attribute_kind("memory"));
+  return memory && LLVMGetEnumAttributeValue(memory) == 0;
+}
+
+static unsigned invariant_kind(LLVMValueRef load) {
+  static const char kind[] = "invariant.load";
+  return LLVMGetMDKindIDInContext(LLVMGetValueContext(load), kind, sizeof kind - 1);
+}
+
+bool ir_is_invariant(LLVMValueRef instruction) {
+  return LLVMIsALoadInst(instruction) && LLVMGetMetadata(instruction, invariant_kind(instruction));
+}
+
+void ir_set_invariant(LLVMValueRef load, bool invariant) {
+  LLVMContextRef llvm = LLVMGetValueContext(load);
+  LLVMSetMetadata(load, invariant_kind(load),
+                  invariant ? LLVMMetadataAsValue(llvm, LLVMMDNodeInContext2(llvm, NULL, 0)) : NULL);
+}
+
 unsigned ir_attribute_kind(const char *name) { return LLVMGetEnumAttributeKindForName(name, strlen(name)); }
 
 static void attach(LLVMValueRef holder, LLVMAttributeIndex index, LLVMAttributeRef attribute) {

@@ -51,6 +51,9 @@ const char *ir_skip(const char *text, const char *prefix);
 /* Whether one of the names in `list`, which spaces separate, is `name` or a part of it that ends at a dot. */
 bool ir_name_in(const char *name, const char *list);
 bool ir_is_kernel(LLVMValueRef function);
+bool ir_touches_no_memory(LLVMValueRef function);
+/* Whether it is a load of memory that its kernel does not write. */
+bool ir_is_invariant(LLVMValueRef instruction);
 LLVMTypeKind ir_kind(LLVMValueRef value);
 unsigned ir_space(LLVMValueRef pointer);
 /* The operand that holds the address of a load, store or atomic, or -1. */
@@ -75,6 +78,7 @@ void ir_before(ir_builder *e, LLVMValueRef instruction);
 /* At the first place where a value of `function` can be used. */
 void ir_after(ir_builder *e, LLVMValueRef function, LLVMValueRef value);
 void ir_replace(LLVMValueRef instruction, LLVMValueRef value);
+void ir_set_invariant(LLVMValueRef load, bool invariant);
 unsigned ir_attribute_kind(const char *name);
 /* For a function or a call. */
 void ir_add_attribute(LLVMValueRef holder, LLVMAttributeIndex index, const char *name, uint64_t value);

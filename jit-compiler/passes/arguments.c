@@ -67,8 +67,8 @@ void lay_out_parameters(fused_kernel *k) {
   LLVMTypeRef word = int_type(e, 64);
   LLVMAddAttributeAtIndex(
       e->function, 1,
-      LLVMCreateTypeAttribute(e->llvm, attribute_kind("byval"), LLVMArrayType2(word, k->words.count)));
-  LLVMAddAttributeAtIndex(e->function, 1, LLVMCreateEnumAttribute(e->llvm, attribute_kind("align"), 8));
+      LLVMCreateTypeAttribute(e->llvm, ir_attribute_kind("byval"), LLVMArrayType2(word, k->words.count)));
+  ir_add_attribute(e->function, 1, "align", 8);
   EACH (call, markers) {
     LLVMPositionBuilderBefore(e->code, *call);
     LLVMValueRef all = LLVMGetParam(LLVMGetBasicBlockParent(LLVMGetInstructionParent(*call)), 0);

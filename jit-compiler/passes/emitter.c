@@ -16,13 +16,6 @@ static LLVMBuilderRef new_builder(LLVMContextRef llvm) {
   return builder;
 }
 
-unsigned attribute_kind(const char *name) { return LLVMGetEnumAttributeKindForName(name, strlen(name)); }
-
-static void add_attribute(emitter *e, const char *name) {
-  LLVMAddAttributeAtIndex(e->function, LLVMAttributeFunctionIndex,
-                          LLVMCreateEnumAttribute(e->llvm, attribute_kind(name), 0));
-}
-
 LLVMTypeRef int_type(const emitter *e, int bits) { return LLVMIntTypeInContext(e->llvm, bits); }
 LLVMValueRef int32(const emitter *e, int64_t value) {
   return LLVMConstInt(int_type(e, 32), value, value < 0);
@@ -47,7 +40,7 @@ integer emit_id(emitter *e, const char *name, int64_t count) {
   LLVMValueRef id =
       emit_call(e, scope_format("llvm.nvvm.read.ptx.sreg.%s.x", name), int_type(e, 32), NULL, 0);
   LLVMAddCallSiteAttribute(id, LLVMAttributeReturnIndex,
-                           LLVMCreateConstantRangeAttribute(e->llvm, attribute_kind("range"), 32,
+                           LLVMCreateConstantRangeAttribute(e->llvm, ir_attribute_kind("range"), 32,
                                                             &(uint64_t){0}, &(uint64_t){count}));
   return (integer){id, count - 1};
 }
@@ -63,7 +56,8 @@ static emitter *begin_function(kfjit *jit, const region *r, const char *name, in
   e->function = LLVMAddFunction(
       e->module, name, LLVMFunctionType(LLVMVoidTypeInContext(e->llvm), parameters, parameter_count, false));
   static const char *const attributes[] = {"convergent", "mustprogress", "nounwind"};
-  for (size_t i = 0; i < KF_COUNT(attributes); i++) add_attribute(e, attributes[i]);
+  for (size_t i = 0; i < KF_COUNT(attributes); i++)
+    ir_add_attribute(e->function, LLVMAttributeFunctionIndex, attributes[i], 0);
   LLVMPositionBuilderAtEnd(e->entry, new_block(e));
   LLVMPositionBuilderAtEnd(e->code, new_block(e));
   e->thread = emit_id(e, "tid", threads);
@@ -72,7 +66,7 @@ static emitter *begin_function(kfjit *jit, const region *r, const char *name, in
 
 emitter *emitter_begin(kfjit *jit, const region *r, int64_t blocks, int threads) {
   emitter *e = begin_function(jit, r, "part", 3, threads);
-  add_attribute(e, "alwaysinline");
+  ir_add_attribute(e->function, LLVMAttributeFunctionIndex, "alwaysinline", 0);
   e->block = (integer){LLVMGetParam(e->function, 1), blocks - 1};
   e->row = LLVMGetParam(e->function, 2);
   return e;
@@ -167,12 +161,6 @@ LLVMValueRef emit_load(emitter *e, LLVMTypeRef type, LLVMValueRef pointer, int a
 
 void emit_store(emitter *e, LLVMValueRef value, LLVMValueRef pointer, int alignment) {
   LLVMSetAlignment(LLVMBuildStore(e->code, value, pointer), alignment);
-}
-
-void mark_invariant(emitter *e, LLVMValueRef load) {
-  static const char kind[] = "invariant.load";
-  LLVMSetMetadata(load, LLVMGetMDKindIDInContext(e->llvm, kind, sizeof kind - 1),
-                  LLVMMetadataAsValue(e->llvm, LLVMMDNodeInContext2(e->llvm, NULL, 0)));
 }
 
 void emit_barrier(emitter *e, team size) {

@@ -9,6 +9,7 @@
 
 #include "analysis/region.h"
 #include "context.h"
+#include "frontend/ir.h"
 
 #define ARGUMENT_MARKER "kfuse.argument"
 #define SHARED_SYMBOL "kfuse_shared"
@@ -45,7 +46,6 @@ void emitter_finish(emitter *e);
 /* Takes an emitter. The scope does this anyway, but a long region would keep a module for each launch until
  * then. */
 void emitter_drop_module(void *owner);
-unsigned attribute_kind(const char *name);
 
 LLVMTypeRef int_type(const emitter *e, int bits);
 LLVMValueRef int32(const emitter *e, int64_t value);
@@ -68,8 +68,6 @@ LLVMValueRef emit_private(emitter *e, int bytes);
 LLVMValueRef emit_shared(emitter *e, int64_t offset, int64_t end);
 LLVMValueRef emit_load(emitter *e, LLVMTypeRef type, LLVMValueRef pointer, int alignment);
 void emit_store(emitter *e, LLVMValueRef value, LLVMValueRef pointer, int alignment);
-/* Lets a load use the read-only cache, and move past stores. */
-void mark_invariant(emitter *e, LLVMValueRef load);
 void emit_barrier(emitter *e, team size);
 
 LLVMBasicBlockRef new_block(emitter *e);

@@ -112,7 +112,7 @@ LLVMValueRef emit_original_access(instance_code *code, int at, LLVMValueRef addr
   }
   LLVMValueRef load =
       emit_load(code->emitter, LLVMTypeOf(s->flow->nodes.at[it->node].value), address, it->alignment);
-  if (invariant) mark_invariant(code->emitter, load);
+  ir_set_invariant(load, invariant);
   return load;
 }
 

@@ -22,8 +22,12 @@ void specialize_sizes(fused_kernel *k);
 void merge_equal_arguments(fused_kernel *k);
 /* Drops the arguments that nothing uses, and makes the rest the kernel's parameter. */
 void lay_out_parameters(fused_kernel *k);
+/* For a kernel that may start before the one before it ends. `has_successor` lets the next do the same. */
+void await_predecessor(fused_kernel *k, bool has_successor);
 /* Brings private arrays into registers, and cleans up. */
 void optimize_kernel(kfjit *jit, fused_kernel *k);
+/* Must follow await_predecessor. */
+void avoid_read_only_cache(fused_kernel *k);
 
 typedef LIST(LLVMValueRef) call_list;
 /* The calls that stand for arguments. */

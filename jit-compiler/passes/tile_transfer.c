@@ -65,7 +65,7 @@ static void move_elements(patch *p, const holding *h, cell c, int inner, int cou
   LLVMTypeRef element_type = int_type(e, 8 * unit), word_type = int_type(e, 8 * word),
               type = words > 1 ? LLVMVectorType(word_type, words) : word_type;
   LLVMValueRef all = storing ? LLVMGetPoison(type) : emit_load(e, type, address, bytes);
-  if (!storing && (h->source != h->target || !(h->stored || h->through))) mark_invariant(e, all);
+  if (!storing && (h->source != h->target || !(h->stored || h->through))) ir_set_invariant(all, true);
   for (int w = 0; w < words; w++) {
     LLVMValueRef packed = storing     ? NULL
                           : words > 1 ? LLVMBuildExtractElement(e->code, all, int32(e, w), "")

@@ -1,6 +1,7 @@
 /* Puts independent parts side by side in one launch. Each goes into the first launch after those that it
  * follows, if it fits in there: all get the registers and block size of the greediest, which only light parts
  * and ones too small to fill the device can afford. */
+#include "context.h"
 #include "plan/cost.h"
 
 static bool lists_conflict(const region *r, int_list a, int_list b) {
@@ -30,7 +31,18 @@ static void add_part(bundle *to, const part *it, int group_index) {
   EACH (l, it->launches) PUSH(to->launches, *l);
 }
 
-bundle_list bundle_groups(const planner *p, group_list groups) {
+/* A launch that met no company is worth compiling again if coarsening it is a clear gain, or if it is so
+ * brief that starting early is one. */
+static bool is_worth_compiling(planner *p, const part *lone, bool has_neighbours) {
+  double recorded = unfused_seconds(p, lone->launches.at[0]);
+  if (lone->seconds <= 0.8 * recorded) return true;
+  bool gains = has_neighbours && p->jit->overlaps_launches && lone->light && recorded < 8 * LAUNCH_SECONDS &&
+               lone->seconds < recorded + LAUNCH_SECONDS / 4;
+  p->left_for_later |= gains && p->options->hurried;
+  return gains && !p->options->hurried;
+}
+
+bundle_list bundle_groups(planner *p, group_list groups) {
   bundle_list bundles = {0};
   EACH (g, groups) {
     /* Groups take turns with the workspace, so one that uses it has its launches to itself. */
@@ -48,10 +60,9 @@ bundle_list bundle_groups(const planner *p, group_list groups) {
     /* What follows the group must also follow its last copy. */
     if (g->parts.count > 1) bundles.at[host - 1].launches = g->launches;
   }
-  /* A launch that met no company runs as it was recorded, unless coarsening alone is a clear gain. */
   EACH (it, bundles)
     if (it->parts.count == 1 && groups.at[it->groups.at[0]].launches.count == 1 &&
-        (p->options->always || it->parts.at[0]->seconds > 0.8 * unfused_seconds(p, it->launches.at[0])))
+        (p->options->always || !is_worth_compiling(p, it->parts.at[0], bundles.count > 1)))
       it->parts.count = 0;
   /* Starting where the launch before ended finds that end of the buffers still in the cache. */
   for (int i = 1; i < bundles.count && p->region->bytes > (int64_t)p->device->cache_bytes; i++)

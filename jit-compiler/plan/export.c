@@ -108,6 +108,7 @@ kfjit_plan *export_plan(const planner *p, const draft *d) {
                      refusals.count,         d->steps.at,
                      describe_buffers(r, d), refusals.at,
                      d->workspace,           (void *)conditions_of_region(r, &conditions_size)};
+  plan.provisional = p->left_for_later;
   plan.doubtful = is_doubtful(p, d->bundles);
   move_pointers(&plan, conditions_size, measure, &size);
   packed_plan *packed = calloc(1, size);

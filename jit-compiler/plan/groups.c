@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-enum { SHORTEST_LOOP = 4, MOST_MERGED = 40, MOST_CANDIDATES = 4 };
+enum { SHORTEST_LOOP = 4, MOST_MERGED = 40, MOST_CANDIDATES = 4, MOST_HURRIED = 8 };
 
 typedef struct grouping {
   planner *p;
@@ -38,6 +38,11 @@ static void search_blocks(void *context) { plan_blocks(((trial *)context)->p, &(
  * refused once is refused again at no cost. */
 static refusal try_blocks(trial *it) {
   const region *r = it->p->region;
+  /* Each search takes tens of milliseconds. */
+  if (it->p->options->hurried && r->launches.count > MOST_HURRIED) {
+    it->p->left_for_later = true;
+    return (refusal){"the search for it is left to the background", -1};
+  }
   int_list buffers = buffers_of(r, it->g.launches);
   number_list key = {0};
   int64_t *origins = NEW(int64_t, buffers.count);

@@ -22,6 +22,7 @@ typedef struct compilation {
   planning *planning;
   group_list groups;
   const bundle *bundle;
+  bool has_predecessor, has_successor;
   kfjit_step step;
 } compilation;
 
@@ -34,12 +35,13 @@ static void dump_ir(const planner *p, const char *name, const fused_kernel *k) {
   p->options->dump(p->options->context, name, text, strlen(text));
 }
 
-static kfjit_resources compile(planning *it, fused_kernel *k, kfjit_key key) {
+static kfjit_resources compile(planning *it, fused_kernel *k, const kfjit_step *step) {
   const planner *p = &it->p;
   kfjit_resources resources = {0};
-  if (it->store->find(it->store->context, key, &resources)) return resources;
+  if (it->store->find(it->store->context, step->code, &resources)) return resources;
   require(kfjit_verify(k->e->module));
   optimize_kernel(p->jit, k);
+  if (step->starts_early) avoid_read_only_cache(k);
   dump_ir(p, "optimized.ll", k);
   kfjit_code *code = NEW(kfjit_code, 1);
   LLVMModuleRef taken = k->e->module;
@@ -48,7 +50,7 @@ static kfjit_resources compile(planning *it, fused_kernel *k, kfjit_key key) {
   scope_defer(code->bytes, free);
   if (p->options->dump && !strcmp(p->device->target, "nvptx"))
     p->options->dump(p->options->context, "fused.ptx", code->bytes, strnlen(code->bytes, code->size));
-  require(it->store->add(it->store->context, key, code, &resources));
+  require(it->store->add(it->store->context, step->code, code, &resources));
   return resources;
 }
 
@@ -80,10 +82,14 @@ static void compile_bundle(void *context) {
   merge_equal_arguments(&k);
   dump_ir(p, "merge-arguments.ll", &k);
   lay_out_parameters(&k);
+  /* The first step waits for nothing, but that lets it share its code with later ones. */
+  bool starts_early = p->jit->overlaps_launches && (c->has_predecessor || c->has_successor);
+  if (starts_early) await_predecessor(&k, c->has_successor);
   dump_ir(p, "parameters.ll", &k);
   if (k.shared_bytes > (int)p->device->shared_per_block)
     refuse("together they need more shared memory than a block can have");
   c->step = (kfjit_step){true,
+                         starts_early,
                          hash_of_module(k.e->module),
                          k.blocks,
                          k.threads,
@@ -93,7 +99,7 @@ static void compile_bundle(void *context) {
                          k.words.at,
                          (uint32_t *)launches.at,
                          describe(c->bundle)};
-  kfjit_resources resources = compile(c->planning, &k, c->step.code);
+  kfjit_resources resources = compile(c->planning, &k, &c->step);
   emitter_drop_module(k.e);
   if (!p->options->always && resources.local_bytes > TOLERATED_SPILL && !has_stack(p->region, launches))
     refuse("the fused kernel runs out of registers");
@@ -113,6 +119,8 @@ static group_list without_bundle(planner *p, group_list groups, const bundle *fa
 static void plan_window(planning *it, int first, int end) {
   planner *p = &it->p;
   group_list groups = find_groups(p, first, end);
+  if (p->options->hurried)
+    EACH (g, groups) hurry_tiles(p, g);
   bundle_list bundles = bundle_groups(p, groups);
   int steps_before = it->draft.steps.count;
   for (int i = 0; i < bundles.count; i++) {
@@ -120,6 +128,8 @@ static void plan_window(planning *it, int first, int end) {
         it,
         groups,
         &bundles.at[i],
+        i > 0,
+        i + 1 < bundles.count,
         {.launch_count = 1, .launches = (uint32_t *)bundles.at[i].launches.at, .schedule = "as recorded"}};
     refusal why = bundles.at[i].parts.count ? attempt(compile_bundle, &c) : (refusal){NULL, -1};
     PUSH(it->draft.steps, c.step);
@@ -143,7 +153,7 @@ static void make_plan(void *context) {
 
 kf_status kfjit_plan_create(kfjit *jit, const kfjit_region *recorded, const kfjit_options *options,
                             const kfjit_code_store *store, kfjit_plan **plan) {
-  planning it = {{jit, &jit->device, options, NULL, {0}}, recorded, store, .result = NULL};
+  planning it = {{jit, &jit->device, options}, recorded, store, .result = NULL};
   pthread_mutex_lock(&jit->lock);
   kf_status status = scope_run(make_plan, &it);
   pthread_mutex_unlock(&jit->lock);

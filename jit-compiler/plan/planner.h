@@ -12,6 +12,7 @@ typedef struct planner {
   const kfjit_options *options;
   region *region;
   LIST(kfjit_refusal) refusals;
+  bool left_for_later; /* anything, because of a hurry */
 } planner;
 
 /* What a part does with a buffer that its launches write. */
@@ -22,7 +23,7 @@ typedef struct outcome {
 } outcome;
 
 typedef struct part {
-  const struct tile_pass *tiles; /* one of these two */
+  struct tile_pass *tiles; /* one of these two */
   const struct block_plan *blocks;
   int_list launches;
   int64_t block_count;
@@ -46,6 +47,8 @@ typedef struct group {
 /* These fill in a group from its launches and caution, or refuse. */
 void plan_tiles(planner *p, group *g, int *refused, bool in_passes);
 void plan_blocks(planner *p, group *g);
+/* Gives large tiles smaller patches, which compile much sooner. */
+void hurry_tiles(planner *p, group *g);
 /* Checks a finished group against the dependences, without the search's reasoning. Refuses if it is wrong. */
 void verify_group(const region *r, const group *g);
 
@@ -66,7 +69,7 @@ typedef struct bundle {
 } bundle;
 
 typedef LIST(bundle) bundle_list;
-bundle_list bundle_groups(const planner *p, group_list groups);
+bundle_list bundle_groups(planner *p, group_list groups);
 
 void note_refusal(planner *p, int first, int second, refusal why);
 

@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Compile time grows with this; it is about a quarter of a second's worth. */
-enum { MOST_INSTRUCTIONS = 9000, SPARE_REGISTERS = 28, MOST_CELLS = 32 };
+/* Compile time grows with the instructions; the most take about half a second. */
+enum { MOST_INSTRUCTIONS = 9000, MOST_HURRIED_INSTRUCTIONS = 2400, SPARE_REGISTERS = 28, MOST_CELLS = 32 };
 
 /* What the pass costs for each cell, whatever its shape. */
 typedef struct demands {
@@ -154,6 +154,12 @@ static int registers_for(const tile_pass *pass, const demands *d) {
          (pass->shape.sweep ? cells / patch[pass->frame->axes - 1] * d->carried_words * 3 / 2 : 0);
 }
 
+static int instructions_for(const tile_pass *pass, const demands *d) {
+  const int *patch = pass->shape.patch;
+  return patch[0] * patch[1] * patch[2] *
+         ((pass->shape.sweep ? d->unrolled_size : d->size) + 12 * pass->holdings.count);
+}
+
 static double estimate(const planner *p, const tile_pass *pass, const demands *d, int caution, load *work) {
   const tile_shape *shape = &pass->shape;
   const frame *f = pass->frame;
@@ -174,7 +180,7 @@ static double estimate(const planner *p, const tile_pass *pass, const demands *d
                     (work->threads + 2 * work->threads / shape->threads[f->axes - 1 - !!shape->sweep]);
     work->barriers = fmax(work->barriers, d->trades[axis]);
   }
-  int size = cells * ((shape->sweep ? d->unrolled_size : d->size) + 12 * pass->holdings.count);
+  int size = instructions_for(pass, d);
   if (work->blocks > INT32_MAX || ((cells > 1 || shape->sweep) && size > MOST_INSTRUCTIONS)) return INFINITY;
   /* With one wave of blocks, the slowest decides. */
   double inside = work->blocks > p->device->processors *
@@ -197,7 +203,7 @@ typedef struct search {
   const planner *p;
   tile_pass *pass;
   demands d;
-  int caution;
+  int caution, most_instructions;
   double best;
   tile_shape shape;
   load work;
@@ -206,6 +212,7 @@ typedef struct search {
 static void consider(search *s, tile_shape shape) {
   load work;
   s->pass->shape = shape;
+  if (instructions_for(s->pass, &s->d) > s->most_instructions) return;
   double seconds = estimate(s->p, s->pass, &s->d, s->caution, &work);
   if (seconds < s->best) s->best = seconds, s->shape = shape, s->work = work;
 }
@@ -251,11 +258,10 @@ static const int thread_shapes[][AXES] = {{256, 1, 1}, {32, 8, 1},  {32, 4, 1}, 
                                           {16, 8, 1},  {16, 32, 1}, {32, 32, 1}, {32, 4, 2},  {16, 4, 4},
                                           {16, 8, 4},  {32, 4, 4},  {8, 8, 8},   {16, 8, 8},  {8, 8, 4}};
 
-double choose_shape(const planner *p, tile_pass *pass, int caution, part *described) {
-  search s = {p, pass, measure(p->region, pass), caution, .best = INFINITY};
+static double choose_within(const planner *p, tile_pass *pass, int caution, int most_instructions,
+                            part *described) {
+  search s = {p, pass, measure(p->region, pass), caution, most_instructions, .best = INFINITY};
   int axes = pass->frame->axes;
-  if (has_halo(pass) && !p->options->always && p->device->slow_barriers)
-    refuse("fused, they would be no faster");
   for (size_t t = 0; t < KF_COUNT(thread_shapes); t++) consider_patches(&s, thread_shapes[t]);
   double best = s.best;
   tile_shape chosen = s.shape;
@@ -281,4 +287,26 @@ double choose_shape(const planner *p, tile_pass *pass, int caution, part *descri
                                                  chosen.sweep ? "swept tile" : "tile", halo, cells)
                                   : scope_format("same thread, %s cells a thread", cells);
   return best;
+}
+
+double choose_shape(const planner *p, tile_pass *pass, int caution, part *described) {
+  if (has_halo(pass) && !p->options->always && p->device->slow_barriers)
+    refuse("fused, they would be no faster");
+  return choose_within(p, pass, caution, INT32_MAX, described);
+}
+
+void hurry_tiles(planner *p, group *g) {
+  /* A time loop has up to three kernels: one for each way that it moves its buffers, and one for the end. */
+  int most = MOST_HURRIED_INSTRUCTIONS / MIN(MAX(g->parts.count, 1), 3);
+  EACH (it, g->parts) {
+    if (!it->tiles) return;
+    demands d = measure(p->region, it->tiles);
+    if (instructions_for(it->tiles, &d) <= most) continue;
+    part smaller = *it;
+    smaller.tiles = CLONE(it->tiles);
+    smaller.seconds = choose_within(p, smaller.tiles, g->caution, most, &smaller);
+    if (smaller.seconds > 3 * it->seconds) continue;
+    *it = smaller;
+    p->left_for_later = true;
+  }
 }

@@ -41,6 +41,11 @@ static kf_status create_machine(const kfjit_device *device, LLVMTargetMachineRef
                  device->compute_capability);
 }
 
+/* The driver takes such edges in a graph from CUDA 12.3 on. */
+static bool overlaps_launches(const kfjit_device *device) {
+  return device->compute_capability >= 90 && device->driver_version >= 12030;
+}
+
 static kf_status optimize(kfjit *jit, LLVMModuleRef ir) {
   KF_TRY(kfjit_run_passes(jit, ir, "default<O3>"));
   return kfjit_unroll_short_loops(jit, ir);
@@ -53,6 +58,7 @@ static kf_status lower(kfjit *jit, LLVMModuleRef ir, kfjit_code *code) {
 
 const kfjit_target kfjit_nvptx_target = {.name = "nvptx",
                                          .runs_ptx = true,
+                                         .overlaps_launches = overlaps_launches,
                                          .optimize = optimize,
                                          .initialize = initialize,
                                          .create_machine = create_machine,

@@ -9,6 +9,8 @@ typedef struct kfjit_target {
   bool runs_ptx;            /* so that what kfuse cannot model may pass through as text */
   void (*initialize)(void); /* once in a process */
   kf_status (*create_machine)(const kfjit_device *device, LLVMTargetMachineRef *machine);
+  /* Whether a kernel can start before the one before it ends. May be NULL. */
+  bool (*overlaps_launches)(const kfjit_device *device);
   /* For unfused kernels, which loading has only simplified. */
   kf_status (*optimize)(kfjit *jit, LLVMModuleRef ir);
   /* May change `ir`, which stays the caller's. */

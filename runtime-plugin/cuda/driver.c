@@ -25,6 +25,7 @@ static void load(void) {
 #define QUOTE(name) #name
 #define LOAD_FUNCTION(name) cuda.name = find_symbol(library, QUOTE(name));
   DRIVER_FUNCTIONS(LOAD_FUNCTION)
+  cuda.add_special_edges = dlsym(library, "cuGraphAddDependencies_v2");
   cuda.event_elapsed_time = find_symbol(library, "cuEventElapsedTime");
 }
 

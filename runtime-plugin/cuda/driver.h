@@ -29,7 +29,8 @@
 #define DECLARE_FUNCTION(name) __typeof__(name) *(name);
 typedef struct driver {
   DRIVER_FUNCTIONS(DECLARE_FUNCTION)
-  __typeof__(cuEventElapsedTime) *event_elapsed_time; /* the first version, which every driver has */
+  __typeof__(cuGraphAddDependencies_v2) *add_special_edges; /* NULL before CUDA 12.3 */
+  __typeof__(cuEventElapsedTime) *event_elapsed_time;       /* the first version, which every driver has */
 } driver;
 extern driver cuda;
 
@@ -72,6 +73,13 @@ static inline void guard_leave(const context_guard *guard) {
 #define ENTER(device)                                                                                        \
   GUARD(device);                                                                                             \
   KF_TRY(driver_status(guard_.result, "cuCtxPushCurrent"))
+
+/* An edge that lets `to` start once `from` allows it. */
+static inline kf_status add_early_edge(CUgraph graph, CUgraphNode from, CUgraphNode to) {
+  CUgraphEdgeData early = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                           .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+  return driver_status(cuda.add_special_edges(graph, &from, &to, &early, 1), "cuGraphAddDependencies");
+}
 
 /* Each file fills in its part of the table. */
 void add_device_functions(kf_plugin *table);

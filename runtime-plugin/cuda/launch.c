@@ -74,8 +74,11 @@ static kf_status build_chain(kfp_device *device, kfp_graph *chain, const kfp_lau
   chain->graph = graph;
   for (size_t i = 0; i < count; i++) {
     packed_launch packed;
-    KF_TRY(CUDA(cuGraphAddKernelNode, &chain->nodes[i], graph, i ? &chain->nodes[i - 1] : NULL, i ? 1 : 0,
+    bool early = i && launches[i].starts_early && cuda.add_special_edges;
+    const CUgraphNode *after = i && !early ? &chain->nodes[i - 1] : NULL;
+    KF_TRY(CUDA(cuGraphAddKernelNode, &chain->nodes[i], graph, after, after ? 1 : 0,
                 pack(&launches[i], &packed)));
+    if (early) KF_TRY(add_early_edge(graph, chain->nodes[i - 1], chain->nodes[i]));
   }
   CUgraphExec executable;
   KF_TRY(CUDA(cuGraphInstantiateWithFlags, &executable, graph, 0));

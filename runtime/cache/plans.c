@@ -60,11 +60,16 @@ void plan_cache_clear(kf_device *device) {
   while (device->plans.entries) evict(&device->plans, device->plans.entries);
 }
 
-static cached_plan *find(plan_cache *cache, kfjit_key key, const kfjit_region *region) {
+static bool serves(const kfjit_plan *plan, const plan_query *query) {
+  return (!plan->provisional || query->hurried) && (!plan->doubtful || !query->to_time) &&
+         kfjit_plan_holds(plan, &query->region);
+}
+
+static cached_plan *find(plan_cache *cache, kfjit_key key, const plan_query *query) {
   LOCKED(&cache->lock);
   cached_plan *found = NULL;
   for (cached_plan *entry = cache->entries; entry && !(found && found->plan); entry = entry->next)
-    if (keys_equal(entry->key, key) && (!entry->plan || kfjit_plan_holds(entry->plan, region))) found = entry;
+    if (keys_equal(entry->key, key) && (!entry->plan || serves(entry->plan, query))) found = entry;
   if (!found) return NULL;
   DL_DELETE(cache->entries, found);
   DL_PREPEND(cache->entries, found);
@@ -73,16 +78,21 @@ static cached_plan *find(plan_cache *cache, kfjit_key key, const kfjit_region *r
 }
 
 cached_plan *plan_find(kf_device *device, const plan_query *query) {
-  return find(&device->plans, plan_key(query), &query->region);
+  return find(&device->plans, plan_key(query), query);
 }
 
-static void insert(plan_cache *cache, cached_plan *added) {
+/* Other plans for the same region are provisional or untimed, and make way. */
+static void insert(plan_cache *cache, cached_plan *added, const kfjit_region *region) {
   LOCKED(&cache->lock);
+  cached_plan *entry, *next;
+  DL_FOREACH_SAFE (cache->entries, entry, next) {
+    if (keys_equal(entry->key, added->key) && entry->plan && kfjit_plan_holds(entry->plan, region))
+      evict(cache, entry);
+  }
   added->references++;
   DL_PREPEND(cache->entries, added);
   cache->count++;
   size_t siblings = 0;
-  cached_plan *entry;
   DL_FOREACH (cache->entries, entry) {
     if (keys_equal(entry->key, added->key) && ++siblings > MAX_PLANS_PER_KEY) break;
   }
@@ -121,36 +131,61 @@ static kf_status attach_code(kf_device *device, cached_plan *entry) {
 
 static kfjit_key slot_key(kfjit_key key, uint64_t slot) { return hash_more(key, &slot, sizeof slot); }
 
-static bool restore(kf_device *device, const kfjit_region *region, cached_plan *entry) {
-  for (uint64_t slot = 0; slot < SAVED_PLANS_PER_KEY; slot++) {
-    kfjit_code saved;
-    if (!disk_cache_read(&device->disk, slot_key(entry->key, slot), &saved)) continue;
-    kfjit_plan *plan = NULL;
-    if (succeeded(kfjit_plan_restore(saved.bytes, saved.size, &plan))) entry->plan = plan;
-    free(saved.bytes);
-    if (entry->plan && kfjit_plan_holds(entry->plan, region) && succeeded(attach_code(device, entry))) {
-      device->plans.restored++;
-      return true;
-    }
-    drop_plan(entry);
-  }
+static bool unpack(kf_device *device, kfjit_code saved, const kfjit_region *region, cached_plan *entry) {
+  kfjit_plan *plan = NULL;
+  if (succeeded(kfjit_plan_restore(saved.bytes, saved.size, &plan))) entry->plan = plan;
+  free(saved.bytes);
+  if (entry->plan && kfjit_plan_holds(entry->plan, region) && succeeded(attach_code(device, entry)))
+    return true;
+  drop_plan(entry);
   return false;
 }
 
-/* Into a free slot, or else over one that the plan's own bytes pick. */
-static void save(kf_device *device, const cached_plan *entry) {
+/* Sets `slot` to the one that holds a plan for the region, even if that will not do. */
+static bool restore(kf_device *device, const plan_query *query, cached_plan *entry, uint64_t *slot) {
+  for (*slot = 0; *slot < SAVED_PLANS_PER_KEY; ++*slot) {
+    kfjit_code saved;
+    if (!disk_cache_read(&device->disk, slot_key(entry->key, *slot), &saved) ||
+        !unpack(device, saved, &query->region, entry))
+      continue;
+    if (entry->plan->provisional && !query->hurried) drop_plan(entry);
+    device->plans.restored += entry->plan != NULL;
+    break;
+  }
+  return entry->plan;
+}
+
+/* Into `slot`, or with none into a free one, or else over one that the plan's own bytes pick. */
+static void save(kf_device *device, const cached_plan *entry, uint64_t slot) {
   kfjit_code saved;
   if (!device->disk.folder || !succeeded(kfjit_plan_save(entry->plan, &saved))) return;
-  uint64_t slot = 0;
-  while (slot < SAVED_PLANS_PER_KEY && disk_cache_has(&device->disk, slot_key(entry->key, slot))) slot++;
+  if (slot == SAVED_PLANS_PER_KEY) {
+    slot = 0;
+    while (slot < SAVED_PLANS_PER_KEY && disk_cache_has(&device->disk, slot_key(entry->key, slot))) slot++;
+  }
   if (slot == SAVED_PLANS_PER_KEY) slot = hash_bytes(saved.bytes, saved.size).low % SAVED_PLANS_PER_KEY;
   disk_cache_write(&device->disk, slot_key(entry->key, slot), &saved);
   free(saved.bytes);
 }
 
+/* A plan from the background is not timed yet. Programs may be running it, so the verdict goes into a copy.
+ */
+static bool copy_untimed(kf_device *device, const plan_query *query, cached_plan *entry) {
+  plan_query untimed = *query;
+  untimed.to_time = NULL;
+  cached_plan *original = find(&device->plans, entry->key, &untimed);
+  kfjit_code saved;
+  bool copied = original && original->plan && succeeded(kfjit_plan_save(original->plan, &saved)) &&
+                unpack(device, saved, &query->region, entry);
+  plan_release(original);
+  return copied;
+}
+
 static kf_status compile(kf_device *device, const plan_query *query, cached_plan *entry) {
+  entry->specialized = query->specialization_is_paid || take_budget(&device->plans, &query->region);
   kfjit_options options = {.always = query->always,
-                           .specialize = take_budget(&device->plans, &query->region),
+                           .specialize = entry->specialized,
+                           .hurried = query->hurried,
                            .workspace_limit = query->workspace_limit,
                            .dump = *device->settings.dump_folder ? dump : NULL,
                            .context = device->settings.dump_folder};
@@ -159,24 +194,33 @@ static kf_status compile(kf_device *device, const plan_query *query, cached_plan
   KF_TRY(kfjit_plan_create(device->jit, &query->region, &options, &store, &plan));
   entry->plan = plan;
   device->plans.made++;
-  KF_TRY(attach_code(device, entry));
-  plan->outrun = plan->doubtful && query->to_time && plan_is_outrun(device, query->to_time, entry);
-  save(device, entry);
+  return attach_code(device, entry);
+}
+
+static kf_status fill(kf_device *device, const plan_query *query, cached_plan *entry) {
+  uint64_t slot;
+  bool is_saved = restore(device, query, entry, &slot);
+  if (!is_saved && !copy_untimed(device, query, entry))
+    KF_TRY(kf_annotate(compile(device, query, entry), "the JIT failed"));
+  if (entry->plan->doubtful && query->to_time) {
+    entry->plan->outrun = plan_is_outrun(device, query->to_time, entry);
+    is_saved = entry->plan->doubtful = false;
+  }
+  if (!is_saved) save(device, entry, slot);
   return KF_OK;
 }
 
 kf_status plan_make(kf_device *device, const plan_query *query, cached_plan **made) {
   kfjit_key key = plan_key(query);
   LOCKED(&device->plans.planner_lock);
-  if ((*made = find(&device->plans, key, &query->region))) return KF_OK; /* made while this thread waited */
+  if ((*made = find(&device->plans, key, query))) return KF_OK; /* made while this thread waited */
   cached_plan *entry = calloc(1, sizeof *entry);
   if (!entry) return kf_out_of_memory();
   entry->key = key;
   entry->references = 1;
+  entry->workspace_limit = query->workspace_limit;
 
-  kf_status status = restore(device, &query->region, entry)
-                         ? KF_OK
-                         : kf_annotate(compile(device, query, entry), "the JIT failed");
+  kf_status status = fill(device, query, entry);
   bool lasting = kf_status_code(status) != KF_OUT_OF_MEMORY;
   if (status) {
     drop_plan(entry);
@@ -187,7 +231,7 @@ kf_status plan_make(kf_device *device, const plan_query *query, cached_plan **ma
     plan_release(entry);
     return kf_out_of_memory();
   }
-  if (lasting) insert(&device->plans, entry);
+  if (lasting) insert(&device->plans, entry, &query->region);
   code_cache_shrink(device);
   *made = entry;
   return KF_OK;

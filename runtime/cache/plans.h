@@ -8,7 +8,8 @@
 
 typedef struct plan_query {
   kfjit_region region;
-  bool always;
+  bool always, hurried;
+  bool specialization_is_paid; /* by the provisional plan that this one replaces */
   uint64_t workspace_limit;
   const struct recording *to_time; /* the region, if a doubtful plan may be timed on this thread */
 } plan_query;
@@ -18,6 +19,8 @@ typedef struct cached_plan {
   struct cached_plan *prev, *next;
   kfjit_key key;
   _Atomic size_t references;
+  uint64_t workspace_limit;
+  bool specialized; /* if it was made in this process */
   kfjit_plan *plan;
   char *failure;
   cached_code **codes; /* by step; NULL for an unfused one */

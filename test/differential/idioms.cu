@@ -135,7 +135,7 @@ KERNEL large_shared(const float *a, float *o) {
   extern __shared__ float room[];
   room[threadIdx.x * 200] = a[gx()];
   __syncthreads();
-  o[gx()] = room[(threadIdx.x ^ 1) * 200];
+  o[gx()] = room[(threadIdx.x ^ 65) * 200];
 }
 KERNEL many_scalars(float *o, float a, float b, float c, float d, float e, float f, float g, float h, int n) {
   if (gx() < n) o[gx()] = (((o[gx()] * a + b) * c + d) * e + f) * g + h;

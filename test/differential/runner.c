@@ -14,7 +14,7 @@ static kf_status run_once(const stage *loaded, unsigned flags, void **copies) {
 
 static kf_status compare_runs(const stage *loaded, void **unfused, void **fused, json_t *answer) {
   KF_TRY(run_once(loaded, KF_FUSION_NONE, unfused));
-  KF_TRY(run_once(loaded, 0, fused));
+  KF_TRY(run_once(loaded, KF_FUSION_BEST, fused));
   kf_report *report;
   KF_TRY(kf_queue_report(loaded->queue, &report));
   json_t *schedules = json_array(), *reasons = json_array(), *different = json_array();

@@ -5,6 +5,7 @@ struct CUgraphNode_st {
   CUgraph graph;
   operation work;
   VECTOR(CUgraphNode) after;
+  CUgraphNode early_after; /* the one of those that it may overlap */
   void *extra[5];
   size_t position; /* in the latest executable, counted from 1 */
 };
@@ -110,13 +111,34 @@ CUresult cuGraphDestroyNode(CUgraphNode node) {
 CUresult cuGraphAddDependencies_v2(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
                                    const CUgraphEdgeData *data, size_t count) {
   BEGIN;
-  for (size_t i = 0; i < count; i++) PUSH(to[i]->after, from[i]);
+  for (size_t i = 0; i < count; i++) {
+    PUSH(to[i]->after, from[i]);
+    if (!data || !data[i].type) continue;
+    if (from[i]->work.kind != LAUNCH || to[i]->work.kind != LAUNCH || !waits_by_itself(to[i]->work.kernel))
+      abort();
+    to[i]->early_after = from[i];
+    stand_in.early_edges++;
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphRemoveDependencies_v2(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                                      const CUgraphEdgeData *data, size_t count) {
+  BEGIN;
+  if (graph->has_memory_nodes) return CUDA_ERROR_NOT_SUPPORTED;
+  for (size_t i = 0; i < count; i++) VECTOR_REMOVE_IF(before, to[i]->after, *before == from[i]);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphAddEmptyNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after, size_t after_count) {
+  BEGIN;
+  *node = add_node(graph, (operation){.kind = NOTHING}, after, after_count);
   return CUDA_SUCCESS;
 }
 
 /* Lists the edges that leave `start` and enter `end`, where NULL stands for any node. */
 static CUresult list_edges(CUgraph graph, CUgraphNode start, CUgraphNode end, CUgraphNode *from,
-                           CUgraphNode *to, size_t *count) {
+                           CUgraphNode *to, CUgraphEdgeData *data, size_t *count) {
   BEGIN;
   *count = 0;
   VECTOR_FOR (node, graph->nodes) {
@@ -124,6 +146,7 @@ static CUresult list_edges(CUgraph graph, CUgraphNode start, CUgraphNode end, CU
       if ((start && *before != start) || (end && *node != end)) continue;
       if (from) from[*count] = *before;
       if (to) to[*count] = *node;
+      if (data) data[*count].type = *before == (*node)->early_after;
       ++*count;
     }
   }
@@ -132,17 +155,17 @@ static CUresult list_edges(CUgraph graph, CUgraphNode start, CUgraphNode end, CU
 
 CUresult cuGraphGetEdges_v2(CUgraph graph, CUgraphNode *from, CUgraphNode *to, CUgraphEdgeData *data,
                             size_t *count) {
-  return list_edges(graph, NULL, NULL, from, to, count);
+  return list_edges(graph, NULL, NULL, from, to, data, count);
 }
 
 CUresult cuGraphNodeGetDependencies_v2(CUgraphNode node, CUgraphNode *from, CUgraphEdgeData *data,
                                        size_t *count) {
-  return list_edges(node->graph, NULL, node, from, NULL, count);
+  return list_edges(node->graph, NULL, node, from, NULL, data, count);
 }
 
 CUresult cuGraphNodeGetDependentNodes_v2(CUgraphNode node, CUgraphNode *to, CUgraphEdgeData *data,
                                          size_t *count) {
-  return list_edges(node->graph, node, NULL, NULL, to, count);
+  return list_edges(node->graph, node, NULL, NULL, to, data, count);
 }
 
 CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count) {
@@ -157,7 +180,8 @@ CUresult cuGraphNodeGetType(CUgraphNode node, CUgraphNodeType *type) {
   static const CUgraphNodeType types[] = {
       [LAUNCH] = CU_GRAPH_NODE_TYPE_KERNEL,      [COPY] = CU_GRAPH_NODE_TYPE_MEMCPY,
       [CALL] = CU_GRAPH_NODE_TYPE_HOST,          [FILL] = CU_GRAPH_NODE_TYPE_MEMSET,
-      [ALLOCATE] = CU_GRAPH_NODE_TYPE_MEM_ALLOC, [FREE] = CU_GRAPH_NODE_TYPE_MEM_FREE};
+      [ALLOCATE] = CU_GRAPH_NODE_TYPE_MEM_ALLOC, [FREE] = CU_GRAPH_NODE_TYPE_MEM_FREE,
+      [NOTHING] = CU_GRAPH_NODE_TYPE_EMPTY};
   *type = types[node->work.kind];
   return CUDA_SUCCESS;
 }
@@ -247,6 +271,15 @@ CUresult cuGraphExecDestroy(CUgraphExec executable) { return cuGraphDestroy((CUg
 CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
                                         const CUDA_KERNEL_NODE_PARAMS *launch) {
   return cuGraphKernelNodeSetParams(((CUgraph)executable)->nodes.items[node->position - 1], launch);
+}
+
+CUresult cuGraphNodeSetEnabled(CUgraphExec executable, CUgraphNode node, unsigned enabled) {
+  BEGIN;
+  if (enabled || node->work.kind != LAUNCH) return CUDA_ERROR_NOT_SUPPORTED;
+  operation *work = &((CUgraph)executable)->nodes.items[node->position - 1]->work;
+  free(work->from);
+  *work = (operation){.kind = NOTHING};
+  return CUDA_SUCCESS;
 }
 
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {

@@ -33,7 +33,7 @@ void destroy_object(void *object);
 /* One piece of queued work. */
 typedef struct operation {
   struct operation *next;
-  enum { LAUNCH, COPY, CALL, AWAIT, FILL, ALLOCATE, FREE } kind;
+  enum { LAUNCH, COPY, CALL, AWAIT, FILL, ALLOCATE, FREE, NOTHING } kind;
   kf_kernel *kernel;
   kf_range range;
   void *to, *from; /* of a copy; `from` is also a launch's own parameters, or a call's context */
@@ -53,6 +53,9 @@ CUresult finish_everything(void);
 /* With parameters of its own, if it is a launch. */
 operation copy_operation(operation work);
 CUresult read_launch(const CUDA_KERNEL_NODE_PARAMS *launch, operation *work);
+
+/* Whether the kernel may start before the one before it ends. */
+bool waits_by_itself(const kf_kernel *kernel);
 
 /* How far a stream's capture has come: its graph, and the nodes that the next one will follow. */
 typedef struct capture {

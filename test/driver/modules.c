@@ -3,11 +3,37 @@
 
 #include <stdio.h>
 
+typedef struct waiting_kernel {
+  const kf_module *module;
+  const kf_layout *layout;
+} waiting_kernel;
+
+static VECTOR(waiting_kernel) waiting;
+
+bool waits_by_itself(const kf_kernel *kernel) {
+  VECTOR_FOR (it, waiting)
+    if (it->layout == kf_kernel_layout(kernel)) return true;
+  return false;
+}
+
+/* Kernels run strictly in turn here, so the instructions that let them overlap become comments. */
+static kf_status load(const char *image, kf_module **module) {
+  char *text = strdup(image);
+  bool waits = strstr(image, "griddepcontrol.wait");
+  if (!text || (waits && strstr(image, "ld.global.nc"))) abort();
+  for (char *at = text; (at = strstr(at, "griddepcontrol"));) at[0] = at[1] = '/';
+  kf_status status = kf_module_load(host, text, strlen(text), module);
+  free(text);
+  if (!status && waits && !VECTOR_PUSH(waiting, ((waiting_kernel){*module, kf_module_layout(*module, 0)})))
+    abort();
+  return status;
+}
+
 CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count, CUjit_option *options,
                             void **values) {
   LOCKED(&driver_lock);
   CUresult result = begin_call(__func__, true);
-  kf_status status = result ? KF_OK : kf_module_load(host, image, strlen(image), (kf_module **)module);
+  kf_status status = result ? KF_OK : load(image, (kf_module **)module);
   if (status) result = CUDA_ERROR_INVALID_PTX;
   if (result && count == 2 && options[0] == CU_JIT_ERROR_LOG_BUFFER)
     (void)snprintf(values[0], (size_t)values[1], "stand-in log: %s",
@@ -20,6 +46,7 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
 CUresult cuModuleUnload(CUmodule module) {
   BEGIN_REGARDLESS;
   finish_everything();
+  VECTOR_REMOVE_IF(it, waiting, it->module == (kf_module *)module);
   kf_status_free(kf_module_unload((kf_module *)module));
   stand_in.live_objects--;
   return begun;

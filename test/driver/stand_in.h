@@ -12,6 +12,7 @@ typedef struct stand_in_controls {
   bool persistent;              /* every later call fails too */
   const char *failing_function; /* every call of this one fails */
   long live_objects; /* allocations, modules, streams, events, graphs, pools and context references */
+  long early_edges;  /* made so far */
   long graph_launches, kernel_launches; /* the calls, not what they run */
 } stand_in_controls;
 

@@ -63,6 +63,7 @@ static CUresult advance(CUstream stream, uint64_t position) {
     case ALLOCATE:
     case FREE: set_graph_memory(work->to, work->size, work->kind == ALLOCATE); break;
     case AWAIT: advance(work->awaited, work->position); break;
+    case NOTHING: break;
     }
     stream->first = work->next;
     stream->done++;

@@ -76,6 +76,60 @@ TEST(queues_share_plans) {
   assert_int_equal(counts().cached_plans, 1);
 }
 
+/* So many launches that the first plan leaves the last two apart. Gives how many launches ran. */
+static uint64_t run_long_region(unsigned flags) {
+  enum { BLOCKS = N / BLOCK };
+  kf_range whole_blocks = kf_range_1d((uint64_t)BLOCKS * BLOCK, BLOCK);
+  uint64_t before = kf_queue_get_statistics(f.queue).launches_run;
+  OK(kf_fusion_start(f.queue));
+  for (int i = 0; i < 8; i++)
+    OK(KF_LAUNCH(f.queue, kernel("affine"), whole_blocks, i ? f.t : f.x, f.t, 1U, (int)N));
+  whole_blocks.shared = BLOCK * sizeof(uint32_t);
+  OK(KF_LAUNCH(f.queue, kernel("reverse_through_shared"), whole_blocks, f.t, f.o, 0));
+  OK(kf_fusion_complete(f.queue, flags));
+  uint64_t ran = kf_queue_get_statistics(f.queue).launches_run - before;
+  const uint32_t *words = download(f.o);
+  for (int i = 0; i < BLOCKS * BLOCK; i++) assert_int_equal(words[i], input(i ^ (BLOCK - 1)) + 8);
+  OK(kf_fill(f.helper, f.o, "", 1, BYTES));
+  OK(kf_queue_wait(f.helper));
+  return ran;
+}
+
+static void weigh_cost_with_an_empty_cache(void) {
+  setenv("KFUSE_CACHE_DIR", new_folder(), 1);
+  reopen("KFUSE_POLICY", NULL);
+}
+
+TEST(a_provisional_plan_is_replaced_once_its_region_recurs) {
+  weigh_cost_with_an_empty_cache();
+  assert_int_equal(run_long_region(0), 2);
+  assert_true(last_report(f.queue)->provisional);
+  kf_device_wait_for_compiler(f.device);
+  assert_int_equal(counts().plans_made, 1);
+
+  reopen(NULL, NULL);
+  for (int i = 0; i < 2; i++) assert_int_equal(run_long_region(0), 2);
+  assert_int_equal(counts().plans_from_disk, 1);
+  kf_device_wait_for_compiler(f.device);
+  assert_int_equal(counts().plans_made, 1);
+  assert_int_equal(counts().cached_plans, 1);
+  assert_int_equal(run_long_region(0), 1);
+  assert_false(last_report(f.queue)->provisional);
+
+  reopen(NULL, NULL);
+  assert_int_equal(run_long_region(0), 1);
+  assert_false(last_report(f.queue)->provisional);
+  assert_int_equal(counts().plans_made, 0);
+}
+
+TEST(the_best_plan_can_be_waited_for) {
+  weigh_cost_with_an_empty_cache();
+  assert_int_equal(run_long_region(0), 2);
+  assert_int_equal(run_long_region(KF_FUSION_BEST), 1);
+  assert_false(last_report(f.queue)->provisional);
+  assert_int_equal(run_long_region(0), 1);
+}
+
 static void run_chain_afresh(void) {
   reopen(NULL, NULL);
   fused_chain();

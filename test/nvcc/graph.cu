@@ -22,13 +22,18 @@ struct blend_arguments {
   const unsigned *in;
   unsigned *out;
 };
-static __global__ void blend(blend_arguments a) { EACH(i) a.out[i] += a.in[i] * a.flag; }
-static __global__ void reverse(const unsigned *in, unsigned *out) { EACH(i) out[i] = in[N - 1 - i]; }
+static __global__ void blend(blend_arguments a) {
+  EACH (i) a.out[i] += a.in[i] * a.flag;
+}
+static __global__ void reverse(const unsigned *in, unsigned *out) {
+  EACH (i) out[i] = in[N - 1 - i];
+}
 static __global__ void scatter_add(const unsigned *in, unsigned *out) {
-  EACH(i) atomicAdd(&out[in[i] % N], i);
+  EACH (i) atomicAdd(&out[in[i] % N], i);
 }
 static __global__ void smooth(const unsigned *in, unsigned *out) {
-  EACH(i) if (i > 0 && i < N - 1) out[i] = in[i - 1] + 2 * in[i] + in[i + 1];
+  EACH (i)
+    if (i > 0 && i < N - 1) out[i] = in[i - 1] + 2 * in[i] + in[i + 1];
 }
 
 static void succeed(kf_status status) {
@@ -178,6 +183,26 @@ static void memory_that_the_graph_frees_is_given_up(void **) {
   assert_in_range(summary.internalized, 2, 3);
 }
 
+static void idle_nodes_are_switched_off_and_bar_updates(void **) {
+  auto work = [] {
+    unsigned *t = temporary();
+    RUN(affine, x, t, 3), RUN(affine, t, y, 5), RUN(affine, y, z, 7);
+    CUDA(cudaFreeAsync(t, stream));
+  };
+  cudaGraph_t graph = capture(work), plain = capture(work);
+  cudaGraphExec_t fused;
+  kf_graph_summary summary;
+  size_t before, after;
+  CUDA(cudaGraphGetNodes(graph, NULL, &before));
+  succeed(kf_graph_instantiate(&fused, graph, 0, &summary));
+  CUDA(cudaGraphGetNodes(graph, NULL, &after));
+  assert_int_equal(summary.launches_after, 1);
+  assert_int_equal(summary.idle_nodes, 2);
+  assert_int_equal(after, before + 1);
+  assert_true(run(fused) == run(instantiate(plain)));
+  for (cudaGraph_t done : {graph, plain}) CUDA(cudaGraphDestroy(done));
+}
+
 /* These temporaries must be stored, and are never live together. */
 static void stores_stay_within_their_memory_s_lifetime(void **) {
   kf_graph_summary summary = fuse_and_compare([] {
@@ -214,9 +239,11 @@ static void no_graph_is_an_error_and_an_empty_one_is_not(void **) {
   assert_int_equal(fuse_and_compare([] {}).launches_before, 0);
 }
 
+static void two_steps() { chain(), RUN(reverse, x, y), RUN(affine, y, y, 3); }
+
 static void fail_each_call_in_turn(stand_in_controls *driver, const std::vector<words> &expected) {
   for (long nth = 1, reached = true; reached; nth++) {
-    cudaGraph_t graph = capture(chain);
+    cudaGraph_t graph = capture(two_steps);
     driver->failing_call = driver->calls + nth;
     kf_status_free(kf_graph_fuse(graph, NULL));
     reached = driver->calls >= driver->failing_call;
@@ -231,8 +258,10 @@ static void fail_each_call_in_turn(stand_in_controls *driver, const std::vector<
 static void a_driver_failure_leaves_a_working_graph_and_no_leak(void **) {
   auto *driver = (stand_in_controls *)dlsym(dlopen("libcuda.so.1", RTLD_NOW), "stand_in");
   if (!driver) skip();
-  fuse_and_compare(chain);
-  std::vector<words> expected = run(instantiate(capture(chain)));
+  long early_edges = driver->early_edges;
+  assert_int_equal(fuse_and_compare(two_steps).launches_after, 2);
+  assert_int_equal(driver->early_edges, early_edges + 2); /* in the sequence's graph, and in this one */
+  std::vector<words> expected = run(instantiate(capture(two_steps)));
   fail_each_call_in_turn(driver, expected);
   long objects = driver->live_objects;
   fail_each_call_in_turn(driver, expected);
@@ -265,6 +294,7 @@ int main() {
       cmocka_unit_test(branches_fuse_apart),
       cmocka_unit_test(twins_and_their_variables_stay_apart),
       cmocka_unit_test(memory_that_the_graph_frees_is_given_up),
+      cmocka_unit_test(idle_nodes_are_switched_off_and_bar_updates),
       cmocka_unit_test(stores_stay_within_their_memory_s_lifetime),
       cmocka_unit_test(a_foreign_node_may_read_what_is_freed_after_it),
       cmocka_unit_test(no_graph_is_an_error_and_an_empty_one_is_not),

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PASS = 256, PRINT, FUSE, ALWAYS, SPECIALIZE, TARGET, ARCHITECTURE, DRIVER };
+enum { PASS = 256, PRINT, FUSE, ALWAYS, SPECIALIZE, HURRIED, TARGET, ARCHITECTURE, DRIVER };
 
 typedef struct request {
   int action;
@@ -25,6 +25,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state) {
   case FUSE: input->action = key, input->subject = argument; return 0;
   case ALWAYS: input->options.always = true; return 0;
   case SPECIALIZE: input->options.specialize = true; return 0;
+  case HURRIED: input->options.hurried = true; return 0;
   case TARGET: input->device.target = argument; return 0;
   case ARCHITECTURE:
     input->device.compute_capability = strtoul(argument + strspn(argument, "sm_"), NULL, 10);
@@ -87,6 +88,7 @@ int main(int argc, char **argv) {
        0},
       {"always", ALWAYS, NULL, 0, "fuse without weighing cost", 0},
       {"specialize", SPECIALIZE, NULL, 0, "compile sizes in", 0},
+      {"hurried", HURRIED, NULL, 0, "make the plan that a first call gets", 0},
       {"target", TARGET, "NAME", 0, "nvptx (the default) or host", 0},
       {"arch", ARCHITECTURE, "sm_NN", 0, "the GPU (default: sm_90)", 0},
       {"driver", DRIVER, "VERSION", 0, "its driver (default: 13000, for CUDA 13.0)", 0},

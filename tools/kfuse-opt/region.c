@@ -119,7 +119,8 @@ static const char *buffer_name(const script *s, const kfjit_buffer *buffer) {
 
 static void print_plan(const script *s, const kfjit_plan *plan) {
   static const char *const places[] = {"memory", "shared", "registers"};
-  printf("steps: %u, workspace: %" PRIu64 "\n", plan->step_count, plan->workspace_bytes);
+  printf("steps: %u, workspace: %" PRIu64 "%s\n", plan->step_count, plan->workspace_bytes,
+         plan->provisional ? ", provisional" : "");
   for (const kfjit_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
     printf("step:");
     for (uint32_t i = 0; i < step->launch_count; i++) printf(" %u", step->launches[i]);

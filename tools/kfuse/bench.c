@@ -81,7 +81,7 @@ static kf_status measure(bench *self) {
   double samples[MODE_COUNT][BATCHES];
   for (mode way = 0; way < MODE_COUNT; way++) {
     double seconds;
-    KF_TRY(time_batch(self, way, 1, &seconds));
+    KF_TRY(time_batch(self, way, 2, &seconds));
     kf_device_wait_for_compiler(self->stage->device);
     KF_TRY(time_batch(self, way, 2, &seconds)); /* A graph is built at the second run. */
     KF_TRY(time_batch(self, way, seconds < batch_seconds / 10 ? 10 : 1, &seconds));

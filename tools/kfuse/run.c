@@ -32,7 +32,7 @@ static kf_status run(stage *loaded, const options *chosen) {
   KF_TRY(stage_load(loaded, chosen, chosen->jobs[0]));
   if (chosen->save) KF_TRY(kf_make_folder(chosen->save, 0777));
   KF_TRY(stage_reset(loaded));
-  KF_TRY(stage_run_region(loaded, chosen->no_fusion ? KF_FUSION_NONE : 0));
+  KF_TRY(stage_run_region(loaded, chosen->no_fusion ? KF_FUSION_NONE : KF_FUSION_BEST));
   KF_TRY(kf_queue_wait(loaded->queue));
   VECTOR_FOR (buffer, loaded->job.buffers) {
     if (chosen->save && !buffer->scratch) KF_TRY(save_buffer(loaded, buffer, chosen->save));

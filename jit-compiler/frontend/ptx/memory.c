@@ -92,9 +92,7 @@ static void lift_access(ptx_reader *r, int which) {
                      type.kind == 's');
   }
   LLVMSetVolatile(access, !invariant && (shared_with_others || (r->volatile_asm && !stores && !streaming)));
-  if (invariant)
-    LLVMSetMetadata(access, LLVMGetMDKindIDInContext(e->llvm, "invariant.load", strlen("invariant.load")),
-                    LLVMMetadataAsValue(e->llvm, LLVMMDNodeInContext2(e->llvm, NULL, 0)));
+  if (invariant) ir_set_invariant(access, true);
   if (ordered) build_fence(r, 2);
 }
 

@@ -9,6 +9,7 @@
   X(cuCtxGetDevice) X(cuCtxGetId) X(cuPointerGetAttribute)                                                   \
   X(cuFuncGetModule) X(cuFuncGetName) X(cuKernelGetFunction)                                                 \
   X(cuGraphGetNodes) X(cuGraphGetEdges_v2) X(cuGraphAddDependencies_v2) X(cuGraphDestroyNode)                \
+  X(cuGraphRemoveDependencies_v2) X(cuGraphAddEmptyNode) X(cuGraphNodeSetEnabled)                            \
   X(cuGraphNodeGetType) X(cuGraphNodeGetDependencies_v2) X(cuGraphNodeGetDependentNodes_v2)                  \
   X(cuGraphKernelNodeGetParams) X(cuGraphKernelNodeSetParams) X(cuGraphKernelNodeGetAttribute)               \
   X(cuGraphMemsetNodeGetParams) X(cuGraphMemcpyNodeGetParams)                                                \

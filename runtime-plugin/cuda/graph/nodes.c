@@ -34,6 +34,7 @@ static void link_nodes(node_list *nodes, CUgraphNode *from, CUgraphNode *to, con
     second->edges_in++;
     if (data[i].type || data[i].from_port || data[i].to_port)
       first->has_special_edge = second->has_special_edge = true;
+    second->starts_early |= data[i].type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
   }
   for (size_t i = 0; i < count; i++) {
     node *first = find_node(nodes, from[i]), *second = find_node(nodes, to[i]);

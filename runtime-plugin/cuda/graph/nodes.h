@@ -18,6 +18,7 @@ typedef struct node {
   CUgraphNodeType type;
   uint32_t edges_in, edges_out;
   bool has_special_edge;        /* such as a programmatic dependency */
+  bool starts_early;            /* it has one of those coming in */
   struct node *previous, *next; /* across an edge that is the only way out of one and into the other */
 
   node_role role;

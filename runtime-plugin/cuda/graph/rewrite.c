@@ -2,7 +2,15 @@
  * planned launch or an idle one, which can be undone, and only then are nodes removed. */
 #include "span.h"
 
+#define NO_LONGER_USABLE "the graph is no longer usable"
+
 typedef VECTOR(CUDA_KERNEL_NODE_PARAMS) launch_list;
+
+static const node *first_of(const node_list *chain) {
+  const node *at = chain->items;
+  while (at && at->previous) at = at->previous;
+  return at;
+}
 
 static const node *nth_launch(span whole, uint32_t index) {
   node **at = whole.nodes;
@@ -13,8 +21,7 @@ static const node *nth_launch(span whole, uint32_t index) {
 /* A kernel that stays unfused keeps the application's own machine code. */
 static kf_status list_launches(span whole, const node_list *planned, const kf_report *report,
                                launch_list *launches) {
-  const node *at = planned->items;
-  while (at && at->previous) at = at->previous;
+  const node *at = first_of(planned);
   for (const kf_group *group = report->groups; group < report->groups + report->group_count;
        group++, at = at->next) {
     if (!at) return kf_fail(KF_INTERNAL, "a sequence's graph is shorter than its report");
@@ -75,9 +82,28 @@ static kf_status remove_spare_nodes(import *job, span whole, span occupied) {
     if (!is_launch(*at) || is_occupied(occupied, at)) continue;
     job->summary.launches_after--;
     if ((*at)->role != ROLE_KERNEL)
-      KF_TRY(kf_annotate(remove_node(job->nodes.graph, (*at)->handle), "the graph is no longer usable"));
+      KF_TRY(kf_annotate(remove_node(job->nodes.graph, (*at)->handle), NO_LONGER_USABLE));
     else if (job->nodes.is_fixed || !succeeded(remove_node(job->nodes.graph, (*at)->handle)))
       job->summary.idle_nodes++;
+  }
+  return KF_OK;
+}
+
+/* An edge cannot be changed, only made anew. If the early one is refused, the ordinary one comes back. */
+static kf_status make_edge_early(CUgraph graph, CUgraphNode from, CUgraphNode to) {
+  if (!succeeded(CALL(cuGraphRemoveDependencies_v2, graph, &from, &to, NULL, 1)) ||
+      succeeded(add_early_edge(graph, from, to)))
+    return KF_OK;
+  return kf_annotate(CALL(cuGraphAddDependencies_v2, graph, &from, &to, NULL, 1), NO_LONGER_USABLE);
+}
+
+/* With the spare nodes gone, the occupied ones follow each other as the planned ones do. */
+static kf_status copy_early_edges(CUgraph graph, span occupied, const node *planned) {
+  const node *last = NULL;
+  for (node **at = occupied.nodes; planned && at < occupied.nodes + occupied.count; at++) {
+    if ((*at)->role != ROLE_KERNEL) continue;
+    if (last && planned->starts_early) KF_TRY(make_edge_early(graph, last->handle, (*at)->handle));
+    last = *at, planned = planned->next;
   }
   return KF_OK;
 }
@@ -92,6 +118,8 @@ kf_status rewrite_span(import *job, span whole, span window, kf_sequence *sequen
   if (!status) status = list_launches(whole, &planned, report, &launches);
   if (!status) status = set_launches(job->shop, whole, occupied, launches.items);
   if (!status) status = remove_spare_nodes(job, whole, occupied);
+  if (!status && !job->nodes.is_fixed)
+    status = copy_early_edges(job->nodes.graph, occupied, first_of(&planned));
   for (uint32_t i = 0; i < report->buffer_count && !status; i++)
     job->summary.internalized += report->buffers[i].internalized;
   free(launches.items);
