@@ -81,6 +81,13 @@ void kfjit_destroy(kfjit *jit) {
   free(jit);
 }
 
+kf_status kfjit_run(kfjit *jit, scope_task *task, void *context) {
+  pthread_mutex_lock(&jit->lock);
+  kf_status status = scope_run(task, context);
+  pthread_mutex_unlock(&jit->lock);
+  return status;
+}
+
 LLVMModuleRef kfjit_new_ir(kfjit *jit, const char *name) {
   LLVMModuleRef ir = LLVMModuleCreateWithNameInContext(name, jit->llvm);
   kfjit_retarget(ir, jit->nvptx);
@@ -104,11 +111,5 @@ kf_status kfjit_verify(LLVMModuleRef ir) {
   if (LLVMVerifyModule(ir, LLVMReturnStatusAction, &message))
     status = kf_fail(KF_INVALID_MODULE, "invalid IR: %.1000s", message);
   LLVMDisposeMessage(message);
-  return status;
-}
-
-kf_status kfjit_lower(kfjit *jit, LLVMModuleRef ir, kfjit_code *code) {
-  kf_status status = jit->target->lower(jit, ir, code);
-  LLVMDisposeModule(ir);
   return status;
 }

@@ -3,6 +3,7 @@
 #define KFUSE_JIT_CONTEXT_H
 
 #include "jit.h"
+#include "scope.h"
 #include <llvm-c/Error.h>
 #include <llvm-c/TargetMachine.h>
 #include <pthread.h>
@@ -15,8 +16,12 @@ struct kfjit {
   const struct kfjit_target *target;
   LLVMTargetMachineRef machine; /* the target's own */
   bool overlaps_launches;       /* as the target says */
+  uint64_t library_hash;        /* of libdevice, if the module being loaded has needed it */
   char *diagnostic;             /* the first error that LLVM has reported and nobody has taken */
 };
+
+/* Runs an entry point's work, in a scope and with the lock. */
+KF_MUST_USE kf_status kfjit_run(kfjit *jit, scope_task *task, void *context);
 
 /* The error that LLVM reported since the last call, if any. */
 KF_MUST_USE kf_status kfjit_take_diagnostic(kfjit *jit, kf_code code);
@@ -28,7 +33,5 @@ LLVMModuleRef kfjit_new_ir(kfjit *jit, const char *name);
 /* Runs a pipeline in the syntax of `opt -passes`. */
 KF_MUST_USE kf_status kfjit_run_passes(kfjit *jit, LLVMModuleRef ir, const char *pipeline);
 KF_MUST_USE kf_status kfjit_verify(LLVMModuleRef ir);
-/* Lowers optimized NVPTX IR for the device, without contracting floating-point operations. Takes `ir`. */
-KF_MUST_USE kf_status kfjit_lower(kfjit *jit, LLVMModuleRef ir, kfjit_code *code);
 
 #endif

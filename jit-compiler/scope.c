@@ -13,6 +13,7 @@
 #define uthash_free(pointer, size) ((void)0)
 #define HASH_FUNCTION(key, length, hash) ((hash) = (unsigned)XXH3_64bits(key, length))
 #include <uthash.h>
+#include <utlist.h>
 
 /* For one isl call. The hardest question about a 3-D stencil needs a tenth of it. */
 enum { ISL_ALLOWANCE = 60000, CHUNK_BYTES = 64 << 10 };
@@ -21,6 +22,11 @@ typedef struct chunk {
   struct chunk *previous;
   max_align_t bytes[];
 } chunk;
+
+struct scope_memory {
+  scope_memory *prev, *next;
+  max_align_t bytes[];
+};
 
 typedef struct deferred {
   struct deferred *previous;
@@ -38,7 +44,9 @@ static _Thread_local struct scope {
   chunk *chunks;
   char *free_bytes;
   size_t free_size;
-  deferred *deferred;
+  scope_memory *resizable;
+  deferred
+      *deferred; /* the first is blank and allocated ahead, so that running out of memory loses nothing */
   memo *memos;
   isl_ctx *isl;
   jmp_buf *run, *attempt;
@@ -46,22 +54,32 @@ static _Thread_local struct scope {
   kf_status error;
 } scope;
 
+static void add_blank_record(void) {
+  scope.deferred = CLONE((&(deferred){.previous = scope.deferred, .release = free}));
+}
+
 kf_status scope_run(scope_task *task, void *context) {
   jmp_buf escape;
-  scope = (struct scope){.isl = isl_ctx_alloc(), .run = &escape};
-  if (!scope.isl) return kf_out_of_memory();
+  isl_ctx *isl = isl_ctx_alloc();
+  if (!isl) return kf_out_of_memory();
+  const struct scope outer = scope;
+  scope = (struct scope){.isl = isl, .run = &escape};
   isl_options_set_on_error(scope.isl, ISL_ON_ERROR_CONTINUE);
   isl_ctx_set_max_operations(scope.isl, ISL_ALLOWANCE);
-  if (!setjmp(escape)) task(context);
+  if (!setjmp(escape)) {
+    add_blank_record();
+    task(context);
+  }
   for (deferred *item = scope.deferred; item; item = item->previous) item->release(item->object);
   isl_ctx_free(scope.isl);
+  scope_release_memory(scope.resizable);
   while (scope.chunks) {
     chunk *previous = scope.chunks->previous;
     free(scope.chunks);
     scope.chunks = previous;
   }
   kf_status error = scope.error;
-  scope = (struct scope){0};
+  scope = outer;
   return error;
 }
 
@@ -119,21 +137,55 @@ void *scope_copy(const void *bytes, size_t size) {
   return size ? memcpy(copy, bytes, size) : copy;
 }
 
-const char *scope_format(const char *format, ...) {
-  char text[512];
+static scope_memory *header_of(void *memory) { return memory ? (scope_memory *)memory - 1 : NULL; }
+
+void *scope_resize(void *memory, size_t size) {
+  scope_memory *old = header_of(memory);
+  if (old) DL_DELETE(scope.resizable, old);
+  scope_memory *resized = realloc(old, sizeof *resized + size);
+  if (!resized) {
+    free(old);
+    end_run(kf_out_of_memory());
+  }
+  DL_PREPEND(scope.resizable, resized);
+  return resized->bytes;
+}
+
+void scope_free(void *memory) {
+  scope_memory *header = header_of(memory);
+  if (header) DL_DELETE(scope.resizable, header);
+  free(header);
+}
+
+scope_memory *scope_take_memory(void) {
+  scope_memory *taken = scope.resizable;
+  scope.resizable = NULL;
+  return taken;
+}
+
+void scope_release_memory(scope_memory *taken) {
+  for (scope_memory *next; taken; taken = next) {
+    next = taken->next;
+    free(taken);
+  }
+}
+
+char *scope_format(const char *format, ...) {
   va_list values;
   va_start(values, format);
-  (void)vsnprintf(text, sizeof text, format, values);
+  size_t size = (size_t)vsnprintf(NULL, 0, format, values) + 1;
   va_end(values);
-  return scope_copy(text, strlen(text) + 1);
+  char *text = scope_resize(NULL, size);
+  va_start(values, format);
+  (void)vsnprintf(text, size, format, values);
+  va_end(values);
+  return text;
 }
 
 void scope_defer(void *object, scope_task *release) {
-  /* The record for the next object is allocated ahead, so that running out of memory loses none. */
-  if (!scope.deferred) scope.deferred = CLONE((&(deferred){.release = free}));
   scope.deferred->object = object;
   scope.deferred->release = release;
-  scope.deferred = CLONE((&(deferred){.previous = scope.deferred, .release = free}));
+  add_blank_record();
 }
 
 void *scope_grow(void *items, int count, size_t size) {

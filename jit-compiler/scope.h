@@ -1,6 +1,6 @@
-/* The memory and control flow of one planning run. Whatever is allocated or kept in a scope lives until the
- * scope ends, so any depth of the planner can refuse by jumping out, and nothing leaks. A thread has one
- * scope at a time. */
+/* The memory and control flow of one run of the compiler. Whatever is allocated or kept in a scope is
+ * released when the scope ends, so any depth can refuse or fail by jumping out, and nothing leaks. A thread
+ * uses the scope that it entered last. */
 #ifndef KFUSE_JIT_SCOPE_H
 #define KFUSE_JIT_SCOPE_H
 
@@ -33,9 +33,18 @@ struct isl_ctx *scope_isl(void);
 /* Zeroed memory. */
 __attribute__((returns_nonnull)) void *scope_allocate(size_t count, size_t size);
 __attribute__((returns_nonnull)) void *scope_copy(const void *bytes, size_t size);
-KF_PRINTF(1) const char *scope_format(const char *format, ...);
+/* The text is memory of scope_resize. */
+KF_PRINTF(1) char *scope_format(const char *format, ...);
 /* Calls release(object) when the scope ends. */
 void scope_defer(void *object, scope_task *release);
+
+/* As realloc and free, for memory that grows or need not wait for the scope's end. */
+__attribute__((returns_nonnull)) void *scope_resize(void *memory, size_t size);
+void scope_free(void *memory);
+/* Takes over all such memory that is not freed yet, so that it outlives the scope. */
+typedef struct scope_memory scope_memory;
+scope_memory *scope_take_memory(void);
+void scope_release_memory(scope_memory *taken);
 
 #define NEW(type, count) ((type *)scope_allocate(count, sizeof(type)))
 #define CLONE(pointer) ((__typeof__(&*(pointer)))scope_copy(pointer, sizeof *(pointer)))

@@ -88,8 +88,10 @@ static kf_status obtain_plan(runner *self, const recording *record, request want
 static kf_status create(runner *self, const recording *record, request wanted, program **created) {
   uint64_t background_version = self->device->background.version;
   cached_plan *plan = NULL;
-  if (!wanted.unfused_because)
+  if (!wanted.unfused_because) {
+    plan_cache_shrink_code(self->device);
     KF_TRY(obtain_plan(self, record, wanted, self->device->settings.workspace_limit, &plan));
+  }
   if (!provide_workspace(self, plan)) {
     plan_release(plan);
     KF_TRY(obtain_plan(self, record, wanted, 0, &plan));

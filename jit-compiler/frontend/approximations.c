@@ -83,7 +83,6 @@ static void visit(LLVMModuleRef ir, void (*action)(ir_builder *e, LLVMValueRef c
   IR_EACH_FUNCTION (function, ir)
     IR_EACH_INSTRUCTION (call, function)
       if (approximation(call)) action(&e, call, approximation(call));
-  ir_builder_destroy(&e);
 }
 
 kf_status kfjit_embed_literals(kfjit *jit, LLVMModuleRef ir) {

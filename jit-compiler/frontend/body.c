@@ -65,9 +65,9 @@ static kfjit_normal_kernel extract(ir_builder *e, LLVMValueRef function) {
   const kfjit_kernel *kernel = &normal.kernel;
   LLVMTypeRef *types = kfjit_describe_kernel(e, function, &normal.kernel);
   if (kernel->field_count > MAX_FIELDS) {
-    normal.unfusable = ir_copy_text("its parameters hold too many scalars");
+    normal.unfusable = "its parameters hold too many scalars";
   } else if (ir_string_attribute(function, "nvvm.cluster_dim")) {
-    normal.unfusable = ir_copy_text("it runs in clusters");
+    normal.unfusable = "it runs in clusters";
   } else {
     normal.body = LLVMAddFunction(e->ir, "", LLVMFunctionType(e->none, types, arrlen(types), false));
     ir_add_attribute(normal.body, LLVMAttributeFunctionIndex, "convergent", 0);
@@ -109,6 +109,5 @@ kf_status kfjit_extract_kernels(kfjit *jit, LLVMModuleRef ir, kfjit_normal_kerne
     kfjit_find_field_accesses(normal->body, (kfjit_field *)normal->kernel.fields);
     kfjit_find_reach(normal->body, &normal->kernel);
   }
-  ir_builder_destroy(&e);
   return status;
 }

@@ -1,16 +1,9 @@
 #define STB_DS_IMPLEMENTATION
 #include "frontend/containers.h"
 
-#include <stdio.h>
-
-#define uthash_malloc(size) ir_allocated(malloc(size))
+#define uthash_malloc(size) scope_resize(NULL, size)
+#define uthash_free(pointer, size) scope_free(pointer)
 #include <uthash.h>
-
-void *ir_allocated(void *memory) {
-  if (memory) return memory;
-  (void)fputs("kfuse: out of memory in the compiler\n", stderr);
-  abort();
-}
 
 struct ir_map {
   UT_hash_handle hh;
@@ -32,7 +25,7 @@ void *ir_map_get_bytes(ir_map *map, const void *key, size_t size) {
 void ir_map_put_bytes(ir_map **map, const void *key, size_t size, void *value) {
   ir_map *entry = find(*map, key, size);
   if (!entry) {
-    entry = ir_allocated(malloc(sizeof *entry + size));
+    entry = scope_resize(NULL, sizeof *entry + size);
     memcpy(entry->key, key, size);
     HASH_ADD_KEYPTR(hh, *map, entry->key, size, entry);
   }
@@ -44,7 +37,7 @@ void ir_map_free(ir_map **map) {
   HASH_CLEAR(hh, *map);
   while (entry) {
     ir_map *next = entry->hh.next;
-    free(entry);
+    scope_free(entry);
     entry = next;
   }
 }

@@ -1,16 +1,14 @@
-/* Growing arrays (stb_ds: arrput, arrlen, arrfree) and maps (uthash). NULL is an empty one of either. */
+/* Growing arrays (stb_ds: arrput, arrlen, arrfree) and maps (uthash), in the scope's memory. NULL is an empty
+ * one of either. */
 #ifndef KFUSE_JIT_FRONTEND_CONTAINERS_H
 #define KFUSE_JIT_FRONTEND_CONTAINERS_H
 
+#include "scope.h"
 #include <stdlib.h>
 #include <string.h>
 
-/* The front end holds LLVM's objects, and like LLVM it ends the process if memory runs out. */
-void *ir_allocated(void *memory);
-static inline char *ir_copy_text(const char *text) { return ir_allocated(strdup(text)); }
-
-#define STBDS_REALLOC(context, memory, size) ir_allocated(realloc(memory, size))
-#define STBDS_FREE(context, memory) free(memory)
+#define STBDS_REALLOC(context, memory, size) scope_resize(memory, size)
+#define STBDS_FREE(context, memory) scope_free(memory)
 #include <stb/stb_ds.h>
 
 typedef struct ir_map ir_map;

@@ -84,6 +84,5 @@ kf_status kfjit_split_copies(kfjit *jit, LLVMModuleRef ir) {
       else if ((stored || LLVMIsALoadInst(instruction)) && is_aggregate(type))
         ir_replace(instruction, access_part(&e, instruction, type, 0, stored));
     }
-  ir_builder_destroy(&e);
   return KF_OK;
 }

@@ -7,9 +7,12 @@
 char *__cxa_demangle(const char *symbol, char *buffer, size_t *length, int *status);
 
 char *kfjit_demangle(const char *symbol) {
-  int ignored;
-  char *name = ir_skip(symbol, "_Z") ? __cxa_demangle(symbol, NULL, NULL, &ignored) : NULL;
-  return name ? name : ir_copy_text(symbol);
+  enum { NO_MEMORY = -1 };
+  int outcome = 0;
+  char *name = ir_skip(symbol, "_Z") ? __cxa_demangle(symbol, NULL, NULL, &outcome) : NULL;
+  if (outcome == NO_MEMORY) require(kf_out_of_memory());
+  scope_defer(name, free);
+  return scope_format("%s", name ? name : symbol);
 }
 
 LLVMTypeRef kfjit_padding_type(ir_builder *e) {
@@ -112,7 +115,7 @@ static void add_globals(description *d, LLVMValueRef function, kfjit_kernel *ker
       if (!global || ir_map_get(seen, global)) continue;
       ir_map_put(&seen, global, global);
       if (kfjit_is_variable(global)) {
-        arrput(d->fields, ((kfjit_field){KFJIT_VARIABLE, 8, 0, ir_copy_text(ir_name(global)),
+        arrput(d->fields, ((kfjit_field){KFJIT_VARIABLE, 8, 0, scope_format("%s", ir_name(global)),
                                          LLVMABISizeOfType(d->e->layout, LLVMGlobalGetValueType(global)),
                                          true, true, 0}));
         arrput(d->types, d->e->ptr);
@@ -135,7 +138,7 @@ static uint32_t thread_bound(LLVMValueRef function) {
 }
 
 LLVMTypeRef *kfjit_describe_kernel(ir_builder *e, LLVMValueRef function, kfjit_kernel *kernel) {
-  kernel->symbol = ir_copy_text(ir_name(function));
+  kernel->symbol = scope_format("%s", ir_name(function));
   kernel->name = kfjit_demangle(ir_name(function));
   kernel->max_threads = thread_bound(function);
 
@@ -181,15 +184,4 @@ void kfjit_find_field_accesses(LLVMValueRef body, kfjit_field *fields) {
     follow(LLVMGetParam(body, i), &fields[i], &seen);
     ir_map_free(&seen);
   }
-}
-
-void kfjit_release_kernel(kfjit_normal_kernel *normal) {
-  kfjit_field *fields = (kfjit_field *)normal->kernel.fields;
-  kfjit_parameter *parameters = (kfjit_parameter *)normal->kernel.parameters;
-  for (int i = 0; i < arrlen(fields); i++) free((char *)fields[i].variable);
-  arrfree(fields);
-  arrfree(parameters);
-  free((char *)normal->kernel.symbol);
-  free((char *)normal->kernel.name);
-  free((char *)normal->unfusable);
 }

@@ -178,6 +178,5 @@ kf_status kfjit_make_floats_explicit(kfjit *jit, LLVMModuleRef ir) {
     IR_EACH_INSTRUCTION (instruction, function) contract(&e, instruction);
     IR_EACH_INSTRUCTION (instruction, function) make_explicit(&e, instruction, flush);
   }
-  ir_builder_destroy(&e);
   return KF_OK;
 }

@@ -63,7 +63,6 @@ typedef struct kfjit_intrinsic {
 /* NULL if a back end may not be able to compile it. */
 const kfjit_intrinsic *kfjit_find_intrinsic(const char *name);
 
-/* The caller frees it. */
 char *kfjit_demangle(const char *symbol);
 /* A byte of a struct parameter that gets no field. */
 LLVMTypeRef kfjit_padding_type(ir_builder *e);
@@ -73,7 +72,6 @@ kfjit_parameter *kfjit_lay_out_parameters(LLVMValueRef kernel);
 /* Describes each kernel of a normalized module, and turns it into its body or removes it. Appends to the
  * array `kernels`. */
 KF_MUST_USE kf_status kfjit_extract_kernels(kfjit *jit, LLVMModuleRef ir, kfjit_normal_kernel **kernels);
-void kfjit_release_kernel(kfjit_normal_kernel *normal);
 
 /* For kfjit_extract_kernels. */
 
@@ -84,7 +82,7 @@ bool kfjit_is_variable(LLVMValueRef global);
 void kfjit_find_field_accesses(LLVMValueRef body, kfjit_field *fields);
 /* Sets `self_contained` and each `float_size`. */
 void kfjit_find_reach(LLVMValueRef body, kfjit_kernel *kernel);
-/* Why the function cannot be a body, or NULL. The caller frees it. */
-char *kfjit_find_obstacle(LLVMValueRef function);
+/* Why the function cannot be a body, or NULL. */
+const char *kfjit_find_obstacle(LLVMValueRef function);
 
 #endif

@@ -9,19 +9,31 @@ static void print_message(char *text, FILE *out) {
   LLVMDisposeMessage(text);
 }
 
-kf_status kfjit_print_after(kfjit *jit, const char *image, size_t size, const char *names, FILE *out) {
-  LLVMModuleRef ir = NULL;
-  kfjit_ptx_remainder remainder = {0};
-  kf_status status = kfjit_read_module(jit, image, size, &ir, &remainder);
-  while (!status && *names) {
+typedef struct inspection {
+  kfjit *jit;
+  const char *image, *names;
+  size_t size;
+  LLVMModuleRef ir;
+  kfjit_ptx_remainder remainder;
+} inspection;
+
+static void run_steps(void *context) {
+  inspection *it = context;
+  require(kfjit_read_module(it->jit, it->image, it->size, &it->ir, &it->remainder));
+  for (const char *names = it->names; *names;) {
     size_t length = strcspn(names, ",");
-    status = kfjit_run_step(jit, ir, names, length);
+    require(kfjit_run_step(it->jit, it->ir, names, length));
     names += length + (names[length] == ',');
   }
-  if (!status) status = kfjit_verify(ir);
-  if (!status) print_message(LLVMPrintModuleToString(ir), out);
-  if (ir) LLVMDisposeModule(ir);
-  free(remainder.text);
+  require(kfjit_verify(it->ir));
+}
+
+kf_status kfjit_print_after(kfjit *jit, const char *image, size_t size, const char *names, FILE *out) {
+  inspection it = {jit, image, names, size};
+  kf_status status = kfjit_run(jit, run_steps, &it);
+  if (!status) print_message(LLVMPrintModuleToString(it.ir), out);
+  if (it.ir) LLVMDisposeModule(it.ir);
+  free(it.remainder.text);
   return status;
 }
 

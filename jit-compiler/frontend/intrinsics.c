@@ -144,6 +144,5 @@ kf_status kfjit_rewrite_intrinsics(kfjit *jit, LLVMModuleRef ir) {
   ir_builder e = ir_builder_create(ir);
   IR_EACH_FUNCTION (function, ir)
     IR_EACH_INSTRUCTION (instruction, function) rewrite(&e, instruction);
-  ir_builder_destroy(&e);
   return KF_OK;
 }

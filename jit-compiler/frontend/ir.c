@@ -5,12 +5,20 @@
 
 enum { MAX_ARGUMENTS = 8 };
 
+static void dispose_builder(void *builder) { LLVMDisposeBuilder(builder); }
+
+LLVMBuilderRef ir_new_builder(LLVMContextRef llvm) {
+  LLVMBuilderRef builder = LLVMCreateBuilderInContext(llvm);
+  scope_defer(builder, dispose_builder);
+  return builder;
+}
+
 ir_builder ir_builder_create(LLVMModuleRef ir) {
   LLVMContextRef llvm = LLVMGetModuleContext(ir);
   return (ir_builder){.ir = ir,
                       .llvm = llvm,
                       .layout = LLVMGetModuleDataLayout(ir),
-                      .b = LLVMCreateBuilderInContext(llvm),
+                      .b = ir_new_builder(llvm),
                       .none = LLVMVoidTypeInContext(llvm),
                       .i1 = LLVMInt1TypeInContext(llvm),
                       .i8 = LLVMInt8TypeInContext(llvm),
@@ -21,8 +29,6 @@ ir_builder ir_builder_create(LLVMModuleRef ir) {
                       .f64 = LLVMDoubleTypeInContext(llvm),
                       .ptr = LLVMPointerTypeInContext(llvm, IR_GENERIC)};
 }
-
-void ir_builder_destroy(ir_builder *e) { LLVMDisposeBuilder(e->b); }
 
 static LLVMValueRef first_from(LLVMBasicBlockRef block) {
   while (block && !LLVMGetFirstInstruction(block)) block = LLVMGetNextBasicBlock(block);

@@ -31,8 +31,9 @@ typedef struct ir_builder {
   LLVMTypeRef none, i1, i8, i16, i32, i64, f32, f64, ptr;
 } ir_builder;
 
+/* The scope owns what these two make. */
+LLVMBuilderRef ir_new_builder(LLVMContextRef llvm);
 ir_builder ir_builder_create(LLVMModuleRef ir);
-void ir_builder_destroy(ir_builder *e);
 
 /* Looking. */
 

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
 static const char library_math[] = "sin cos tan asin acos atan atan2 sinh cosh tanh exp exp2 exp10 log log2 "
                                    "log10 pow powi ldexp";
@@ -39,6 +40,7 @@ static kf_status read_library(kfjit *jit, LLVMModuleRef *library) {
   snprintf(path, sizeof path, "%s/" KF_LIBDEVICE, toolkit);
   LLVMMemoryBufferRef buffer;
   if (!LLVMCreateMemoryBufferWithContentsOfFile(path, &buffer, &jit->diagnostic)) {
+    jit->library_hash = XXH3_64bits(LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
     LLVMParseBitcodeInContext2(jit->llvm, buffer, library);
     LLVMDisposeMemoryBuffer(buffer);
   }
@@ -91,6 +93,5 @@ kf_status kfjit_link_libdevice(kfjit *jit, LLVMModuleRef ir) {
   if (!status)
     IR_EACH_FUNCTION (function, ir)
       IR_EACH_INSTRUCTION (call, function) answer_reflection(jit, &e, call);
-  ir_builder_destroy(&e);
   return status;
 }

@@ -10,20 +10,23 @@ struct kfjit_module {
   LLVMModuleRef unfused, bodies;
   kfjit_ptx_remainder remainder;
   kfjit_normal_kernel *kernels; /* an array */
+  scope_memory *memory;         /* of the kernels */
 };
 
-static void release(kfjit_module *module) {
-  for (int i = 0; i < arrlen(module->kernels); i++) kfjit_release_kernel(&module->kernels[i]);
-  arrfree(module->kernels);
+void kfjit_module_destroy(kfjit_module *module) {
+  if (!module) return;
+  pthread_mutex_lock(&module->jit->lock);
   if (module->unfused) LLVMDisposeModule(module->unfused);
   if (module->bodies) LLVMDisposeModule(module->bodies);
+  pthread_mutex_unlock(&module->jit->lock);
+  scope_release_memory(module->memory);
   free(module->remainder.text);
   free(module);
 }
 
-/* The image covers every callee and constant. */
+/* The image and libdevice cover every callee and constant. */
 static void set_keys(kfjit_module *module, const char *image, size_t size) {
-  XXH128_hash_t whole = XXH3_128bits(image, size);
+  XXH128_hash_t whole = XXH3_128bits_withSeed(image, size, module->jit->library_hash);
   for (int i = 0; i < arrlen(module->kernels); i++) {
     kfjit_kernel *kernel = &module->kernels[i].kernel;
     XXH128_hash_t name = XXH3_128bits_withSeed(kernel->symbol, strlen(kernel->symbol), whole.low64);
@@ -31,36 +34,35 @@ static void set_keys(kfjit_module *module, const char *image, size_t size) {
   }
 }
 
-static kf_status load(kfjit_module *module, const char *image, size_t size) {
+typedef struct loading {
+  kfjit_module *module;
+  const char *image;
+  size_t size;
+} loading;
+
+static void load(void *context) {
+  const loading *it = context;
+  kfjit_module *module = it->module;
   kfjit *jit = module->jit;
-  KF_TRY(kfjit_read_module(jit, image, size, &module->unfused, &module->remainder));
-  KF_TRY(kfjit_normalize(jit, module->unfused));
+  jit->library_hash = 0;
+  require(kfjit_read_module(jit, it->image, it->size, &module->unfused, &module->remainder));
+  require(kfjit_normalize(jit, module->unfused));
   module->bodies = LLVMCloneModule(module->unfused);
-  KF_TRY(kfjit_extract_kernels(jit, module->bodies, &module->kernels));
-  set_keys(module, image, size);
-  return KF_OK;
+  require(kfjit_extract_kernels(jit, module->bodies, &module->kernels));
+  set_keys(module, it->image, it->size);
+  module->memory = scope_take_memory();
 }
 
 kf_status kfjit_module_load(kfjit *jit, const void *image, size_t size, kfjit_module **result) {
   kfjit_module *module = calloc(1, sizeof *module);
   if (!module) return kf_out_of_memory();
   module->jit = jit;
-  pthread_mutex_lock(&jit->lock);
-  kf_status status = load(module, image, size);
+  kf_status status = kfjit_run(jit, load, &(loading){module, image, size});
   if (status)
-    release(module);
+    kfjit_module_destroy(module);
   else
     *result = module;
-  pthread_mutex_unlock(&jit->lock);
   return status;
-}
-
-void kfjit_module_destroy(kfjit_module *module) {
-  if (!module) return;
-  kfjit *jit = module->jit;
-  pthread_mutex_lock(&jit->lock);
-  release(module);
-  pthread_mutex_unlock(&jit->lock);
 }
 
 size_t kfjit_module_kernel_count(const kfjit_module *module) { return arrlenu(module->kernels); }
@@ -69,19 +71,26 @@ const kfjit_kernel *kfjit_module_kernel(const kfjit_module *module, size_t index
   return &module->kernels[index].kernel;
 }
 
-kf_status kfjit_module_compile(kfjit_module *module, kfjit_code *code) {
-  kfjit *jit = module->jit;
-  pthread_mutex_lock(&jit->lock);
-  LLVMModuleRef ir = LLVMCloneModule(module->unfused);
-  bool keeps_text = module->remainder.text && jit->target->runs_ptx;
+typedef struct compiling {
+  const kfjit_module *module;
+  kfjit_code *code;
+} compiling;
+
+static void dispose_module(void *ir) { LLVMDisposeModule(ir); }
+
+static void compile(void *context) {
+  const compiling *it = context;
+  kfjit *jit = it->module->jit;
+  LLVMModuleRef ir = LLVMCloneModule(it->module->unfused);
+  scope_defer(ir, dispose_module);
+  bool keeps_text = it->module->remainder.text && jit->target->runs_ptx;
   IR_EACH_FUNCTION (kernel, ir)
     if (keeps_text && ir_string_attribute(kernel, KFJIT_STAYS_PTX)) LLVMDeleteFunction(kernel);
-  kf_status status = jit->target->optimize(jit, ir);
-  if (status)
-    LLVMDisposeModule(ir);
-  else
-    status = kfjit_lower(jit, ir, code);
-  if (!status && keeps_text) status = kfjit_add_ptx_remainder(&module->remainder, code);
-  pthread_mutex_unlock(&jit->lock);
-  return status;
+  require(jit->target->optimize(jit, ir));
+  require(jit->target->lower(jit, ir, it->code));
+  if (keeps_text) require(kfjit_add_ptx_remainder(&it->module->remainder, it->code));
+}
+
+kf_status kfjit_module_compile(kfjit_module *module, kfjit_code *code) {
+  return kfjit_run(module->jit, compile, &(compiling){module, code});
 }

@@ -152,6 +152,5 @@ kf_status kfjit_recover_pointers(kfjit *jit, LLVMModuleRef ir) {
     r.function = function;
     recover(&r);
   }
-  ir_builder_destroy(&r.e);
   return KF_OK;
 }

@@ -40,6 +40,5 @@ kf_status kfjit_clamp_shifts(kfjit *jit, LLVMModuleRef ir) {
       ir_replace(shift, kfjit_build_shift(&e, opcode, LLVMGetOperand(shift, 0), LLVMGetOperand(shift, 1)));
     }
   }
-  ir_builder_destroy(&e);
   return KF_OK;
 }

@@ -2,18 +2,10 @@
 
 #include <string.h>
 
-static void dispose_builder(void *builder) { LLVMDisposeBuilder(builder); }
-
 void emitter_drop_module(void *owner) {
   emitter *e = owner;
   if (e->module) LLVMDisposeModule(e->module);
   e->module = NULL;
-}
-
-static LLVMBuilderRef new_builder(LLVMContextRef llvm) {
-  LLVMBuilderRef builder = LLVMCreateBuilderInContext(llvm);
-  scope_defer(builder, dispose_builder);
-  return builder;
 }
 
 LLVMTypeRef int_type(const emitter *e, int bits) { return LLVMIntTypeInContext(e->llvm, bits); }
@@ -50,8 +42,8 @@ static emitter *begin_function(kfjit *jit, const region *r, const char *name, in
   emitter *e = CLONE((&(emitter){.region = r, .llvm = jit->llvm}));
   scope_defer(e, emitter_drop_module);
   e->module = kfjit_new_ir(jit, "fused");
-  e->code = new_builder(e->llvm);
-  e->entry = new_builder(e->llvm);
+  e->code = ir_new_builder(e->llvm);
+  e->entry = ir_new_builder(e->llvm);
   LLVMTypeRef parameters[] = {LLVMPointerTypeInContext(e->llvm, 0), int_type(e, 32), int_type(e, 32)};
   e->function = LLVMAddFunction(
       e->module, name, LLVMFunctionType(LLVMVoidTypeInContext(e->llvm), parameters, parameter_count, false));

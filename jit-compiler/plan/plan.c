@@ -4,6 +4,7 @@
 #include "plan/conditions.h"
 #include "plan/cost.h"
 #include "plan/export.h"
+#include "target/target.h"
 
 #include <stdlib.h>
 
@@ -44,9 +45,7 @@ static kfjit_resources compile(planning *it, fused_kernel *k, const kfjit_step *
   if (step->starts_early) avoid_read_only_cache(k);
   dump_ir(p, "optimized.ll", k);
   kfjit_code *code = NEW(kfjit_code, 1);
-  LLVMModuleRef taken = k->e->module;
-  k->e->module = NULL;
-  require(kfjit_lower(p->jit, taken, code));
+  require(p->jit->target->lower(p->jit, k->e->module, code));
   scope_defer(code->bytes, free);
   if (p->options->dump && !strcmp(p->device->target, "nvptx"))
     p->options->dump(p->options->context, "fused.ptx", code->bytes, strnlen(code->bytes, code->size));
@@ -154,9 +153,7 @@ static void make_plan(void *context) {
 kf_status kfjit_plan_create(kfjit *jit, const kfjit_region *recorded, const kfjit_options *options,
                             const kfjit_code_store *store, kfjit_plan **plan) {
   planning it = {{jit, &jit->device, options}, recorded, store, .result = NULL};
-  pthread_mutex_lock(&jit->lock);
-  kf_status status = scope_run(make_plan, &it);
-  pthread_mutex_unlock(&jit->lock);
+  kf_status status = kfjit_run(jit, make_plan, &it);
   *plan = it.result;
   return status;
 }

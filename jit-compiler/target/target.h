@@ -13,7 +13,7 @@ typedef struct kfjit_target {
   bool (*overlaps_launches)(const kfjit_device *device);
   /* For unfused kernels, which loading has only simplified. */
   kf_status (*optimize)(kfjit *jit, LLVMModuleRef ir);
-  /* May change `ir`, which stays the caller's. */
+  /* Takes optimized NVPTX IR, which it may change, and contracts no floating-point operations. */
   kf_status (*lower)(kfjit *jit, LLVMModuleRef ir, kfjit_code *code);
 } kfjit_target;
 

@@ -23,6 +23,7 @@ static kf_status with_log(kf_status status, const jit_log *log) {
 static kf_status code_load(kfp_device *device, const void *bytes, size_t size, kfp_code **code) {
   (void)size;
   ENTER(device);
+  BESIDE_CAPTURES;
   jit_log log;
   start_log(&log);
   CUmodule module;
@@ -34,12 +35,14 @@ static kf_status code_load(kfp_device *device, const void *bytes, size_t size, k
 
 static void code_unload(kfp_device *device, kfp_code *code) {
   GUARD(device);
+  BESIDE_CAPTURES;
   cuda.cuModuleUnload((CUmodule)code);
 }
 
 static kf_status code_function(kfp_device *device, kfp_code *code, const char *symbol,
                                kfp_function **function, kfp_resources *resources) {
   ENTER(device);
+  BESIDE_CAPTURES;
   CUfunction found;
   int static_shared;
   KF_TRY(CUDA(cuModuleGetFunction, &found, (CUmodule)code, symbol));

@@ -20,6 +20,7 @@
   X(cuModuleLoadDataEx) X(cuModuleUnload) X(cuModuleGetFunction) X(cuModuleGetGlobal)                        \
   X(cuFuncGetAttribute) X(cuFuncSetAttribute)                                                                \
   X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamSynchronize) X(cuStreamWaitEvent) X(cuStreamIsCapturing)    \
+  X(cuThreadExchangeStreamCaptureMode)                                                                       \
   X(cuLaunchKernel) X(cuLaunchKernelEx) X(cuLaunchHostFunc)                                                  \
   X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventSynchronize) X(cuEventQuery)                  \
   X(cuGraphCreate) X(cuGraphDestroy) X(cuGraphAddKernelNode) X(cuGraphInstantiateWithFlags)                  \
@@ -73,6 +74,20 @@ static inline void guard_leave(const context_guard *guard) {
 #define ENTER(device)                                                                                        \
   GUARD(device);                                                                                             \
   KF_TRY(driver_status(guard_.result, "cuCtxPushCurrent"))
+
+static inline CUstreamCaptureMode exchange_capture_mode(CUstreamCaptureMode mode) {
+  cuda.cuThreadExchangeStreamCaptureMode(&mode);
+  return mode;
+}
+
+static inline void restore_capture_mode(const CUstreamCaptureMode *mode) { exchange_capture_mode(*mode); }
+
+/* While the application captures any stream, the driver by default refuses to allocate, free or wait, and
+ * breaks the capture too. This allows it to the end of the block, for calls that have no bearing on the
+ * captured work. */
+#define BESIDE_CAPTURES                                                                                      \
+  __attribute__((cleanup(restore_capture_mode), unused)) CUstreamCaptureMode mode_ =                         \
+      exchange_capture_mode(CU_STREAM_CAPTURE_MODE_RELAXED)
 
 /* An edge that lets `to` start once `from` allows it. */
 static inline kf_status add_early_edge(CUgraph graph, CUgraphNode from, CUgraphNode to) {

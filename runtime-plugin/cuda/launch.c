@@ -62,6 +62,7 @@ static kf_status launch_kernel(kfp_device *device, kfp_stream *stream, const kfp
 /* The driver frees an executable that is still running when it finishes. */
 static void graph_destroy(kfp_device *device, kfp_graph *graph) {
   GUARD(device);
+  BESIDE_CAPTURES;
   if (graph->executable) cuda.cuGraphExecDestroy(graph->executable);
   if (graph->graph) cuda.cuGraphDestroy(graph->graph);
   free(graph);
@@ -69,6 +70,7 @@ static void graph_destroy(kfp_device *device, kfp_graph *graph) {
 
 static kf_status build_chain(kfp_device *device, kfp_graph *chain, const kfp_launch *launches, size_t count) {
   ENTER(device);
+  BESIDE_CAPTURES;
   CUgraph graph;
   KF_TRY(CUDA(cuGraphCreate, &graph, 0));
   chain->graph = graph;

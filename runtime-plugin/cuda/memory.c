@@ -8,6 +8,7 @@ _Static_assert(sizeof(CUipcMemHandle) == sizeof((kf_ipc_handle){0}.native),
 
 static kf_status allocate(kfp_device *device, kf_memory_kind kind, size_t size, void **pointer) {
   ENTER(device);
+  BESIDE_CAPTURES;
   if (kind == KF_MEMORY_PINNED)
     return CUDA(cuMemHostAlloc, pointer, size, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
   CUdeviceptr address;
@@ -19,12 +20,14 @@ static kf_status allocate(kfp_device *device, kf_memory_kind kind, size_t size, 
 
 static kf_status release(kfp_device *device, kf_memory_kind kind, void *pointer) {
   GUARD(device);
+  BESIDE_CAPTURES;
   return kind == KF_MEMORY_PINNED ? CUDA(cuMemFreeHost, pointer) : CUDA(cuMemFree, (CUdeviceptr)pointer);
 }
 
 static kf_status pool_allocate(kfp_device *device, kfp_stream *stream, size_t size, void **pointer) {
   if (!device->pool) return allocate(device, KF_MEMORY_DEVICE, size, pointer);
   ENTER(device);
+  BESIDE_CAPTURES;
   CUdeviceptr address;
   KF_TRY(CUDA(cuMemAllocFromPoolAsync, &address, size, device->pool, (CUstream)stream));
   *pointer = (void *)address;
@@ -33,6 +36,7 @@ static kf_status pool_allocate(kfp_device *device, kfp_stream *stream, size_t si
 
 static kf_status pool_release(kfp_device *device, kfp_stream *stream, void *pointer) {
   GUARD(device);
+  BESIDE_CAPTURES;
   if (device->pool) return CUDA(cuMemFreeAsync, (CUdeviceptr)pointer, (CUstream)stream);
   KF_TRY(CUDA(cuStreamSynchronize, (CUstream)stream));
   return release(device, KF_MEMORY_DEVICE, pointer);
@@ -40,6 +44,7 @@ static kf_status pool_release(kfp_device *device, kfp_stream *stream, void *poin
 
 static kf_status pool_trim(kfp_device *device) {
   ENTER(device);
+  BESIDE_CAPTURES;
   return device->pool ? CUDA(cuMemPoolTrimTo, device->pool, 0) : KF_OK;
 }
 

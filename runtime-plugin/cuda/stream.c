@@ -17,6 +17,7 @@ static void stream_destroy(kfp_device *device, kfp_stream *stream) {
 
 static kf_status stream_wait(kfp_device *device, kfp_stream *stream) {
   ENTER(device);
+  BESIDE_CAPTURES;
   return CUDA(cuStreamSynchronize, (CUstream)stream);
 }
 

@@ -210,6 +210,12 @@ static kf_status fill(kf_device *device, const plan_query *query, cached_plan *e
   return KF_OK;
 }
 
+void plan_cache_shrink_code(kf_device *device) {
+  if (pthread_mutex_trylock(&device->plans.planner_lock)) return;
+  code_cache_shrink(device);
+  pthread_mutex_unlock(&device->plans.planner_lock);
+}
+
 kf_status plan_make(kf_device *device, const plan_query *query, cached_plan **made) {
   kfjit_key key = plan_key(query);
   LOCKED(&device->plans.planner_lock);
@@ -232,7 +238,6 @@ kf_status plan_make(kf_device *device, const plan_query *query, cached_plan **ma
     return kf_out_of_memory();
   }
   if (lasting) insert(&device->plans, entry, &query->region);
-  code_cache_shrink(device);
   *made = entry;
   return KF_OK;
 }

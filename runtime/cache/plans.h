@@ -44,6 +44,9 @@ cached_plan *plan_find(kf_device *device, const plan_query *query);
 /* Fails only for lack of host memory. */
 KF_MUST_USE kf_status plan_make(kf_device *device, const plan_query *query, cached_plan **made);
 void plan_release(cached_plan *entry);
+/* Unloads old code, unless the planner is busy. This may wait for the device, which would break a capture, so
+ * the background thread leaves it to the user's. */
+void plan_cache_shrink_code(kf_device *device);
 void plan_cache_clear(kf_device *device);
 
 #endif

@@ -8,8 +8,20 @@
 static kf_status run_once(const stage *loaded, unsigned flags, void **copies) {
   KF_TRY(stage_reset(loaded));
   KF_TRY(stage_run_region(loaded, flags));
-  VECTOR_FOR (buffer, loaded->job.buffers) KF_TRY(stage_download(loaded, buffer, copies++));
+  VECTOR_FOR (buffer, loaded->job.buffers) {
+    free(*copies);
+    *copies = NULL;
+    KF_TRY(stage_download(loaded, buffer, copies++));
+  }
   return KF_OK;
+}
+
+static void note_differences(const stage *loaded, void **unfused, void **fused, json_t *different) {
+  VECTOR_FOR (buffer, loaded->job.buffers) {
+    if (!buffer->scratch && relative_difference(buffer, *unfused, *fused) != 0)
+      json_array_append_new(different, json_string(buffer->name));
+    unfused++, fused++;
+  }
 }
 
 static kf_status compare_runs(const stage *loaded, void **unfused, void **fused, json_t *answer) {
@@ -31,11 +43,11 @@ static kf_status compare_runs(const stage *loaded, void **unfused, void **fused,
   VECTOR_FOR (buffer, loaded->job.buffers)
     if (is_internalized(buffer, report)) json_array_append_new(internalized, json_string(buffer->name));
   kf_report_free(report);
-  VECTOR_FOR (buffer, loaded->job.buffers) {
-    if (!buffer->scratch && relative_difference(buffer, *unfused, *fused) != 0)
-      json_array_append_new(different, json_string(buffer->name));
-    unfused++, fused++;
-  }
+  note_differences(loaded, unfused, fused, different);
+  if (strcmp(kf_device_get_info(loaded->device)->target, "nvptx") != 0) return KF_OK;
+  /* From its second run on, a region is a CUDA Graph, whose launches overlap. */
+  KF_TRY(run_once(loaded, KF_FUSION_BEST, fused));
+  note_differences(loaded, unfused, fused, different);
   return KF_OK;
 }
 

@@ -62,9 +62,12 @@ typedef struct capture {
   CUgraph graph;
   CUgraphNode last[4];
   size_t last_count;
+  bool is_global;
 } capture;
 
 capture *capture_of(CUstream stream);
+/* Whether some capture forbids this thread the calls that are unsafe during one. */
+bool is_barred_by_capture(void);
 CUgraph create_graph(void);
 /* Takes the operation's parameters. */
 CUgraphNode add_node(CUgraph graph, operation work, const CUgraphNode *after, size_t after_count);

@@ -42,6 +42,7 @@ static CUresult unmap(CUdeviceptr address, CUresult begun) {
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
   BEGIN;
+  if (is_barred_by_capture()) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   return map(address, size, -1);
 }
 

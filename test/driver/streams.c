@@ -31,7 +31,8 @@ void enqueue(CUstream stream, operation work) {
   stream = resolve(stream);
   capture *open = &stream->capture;
   if (open->graph) {
-    *open = (capture){open->graph, {add_node(open->graph, work, open->last, open->last_count)}, 1};
+    *open = (capture){
+        open->graph, {add_node(open->graph, work, open->last, open->last_count)}, 1, open->is_global};
     return;
   }
   for (CUstream other = default_stream.next; stream == &default_stream && other; other = other->next)
@@ -149,10 +150,26 @@ CUresult cuStreamGetCaptureInfo_v3(CUstream stream, CUstreamCaptureStatus *statu
   return cuStreamIsCapturing(stream, status);
 }
 
+static _Thread_local CUstreamCaptureMode thread_mode;
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+  CUstreamCaptureMode before = thread_mode;
+  thread_mode = *mode;
+  *mode = before;
+  return CUDA_SUCCESS;
+}
+
+bool is_barred_by_capture(void) {
+  for (CUstream stream = &default_stream; stream && thread_mode != CU_STREAM_CAPTURE_MODE_RELAXED;
+       stream = stream->next)
+    if (stream->capture.is_global) return true;
+  return false;
+}
+
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
   BEGIN;
   if (is_capturing(stream)) return CUDA_ERROR_ILLEGAL_STATE;
-  stream->capture = (capture){.graph = create_graph()};
+  stream->capture = (capture){.graph = create_graph(), .is_global = mode == CU_STREAM_CAPTURE_MODE_GLOBAL};
   return CUDA_SUCCESS;
 }
 

@@ -4,8 +4,8 @@ if(KFUSE_LIBFUZZER)
        ${PROJECT_SOURCE_DIR}/jit-compiler/frontend/*.c ${PROJECT_SOURCE_DIR}/jit-compiler/target/*.c)
   llvm_query(llvm_flags --cflags --ldflags --libs)
   separate_arguments(llvm_flags UNIX_COMMAND "${llvm_flags}")
-  add_fuzzer(ptx SOURCES ${fuzzed} jit-compiler/context.c runtime/support/status.c test/frontend/fuzz_ptx.c
-             FLAGS -Ijit-compiler ${llvm_flags} -lxxhash RUN -runs=1500 ${CMAKE_CURRENT_SOURCE_DIR}/seeds)
+  add_fuzzer(ptx SOURCES ${fuzzed} jit-compiler/context.c jit-compiler/scope.c runtime/support/status.c test/frontend/fuzz_ptx.c
+             FLAGS -Ijit-compiler ${llvm_flags} -lisl -lxxhash RUN -runs=1500 ${CMAKE_CURRENT_SOURCE_DIR}/seeds)
 endif()
 
 if(NOT KFUSE_CUDA_INCLUDE OR NOT KFUSE_NVCC)

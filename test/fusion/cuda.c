@@ -133,6 +133,60 @@ TEST(a_captured_stream_gets_launches_that_outlive_the_caches) {
   leave_primary_context();
 }
 
+TEST(fusing_leaves_the_capture_of_another_stream_alone) {
+  enter_primary_context();
+  CUstream captured;
+  CUgraph graph;
+  kf_queue *automatic = new_queue(KF_QUEUE_AUTOMATIC);
+  DRIVER(cuStreamCreate, &captured, CU_STREAM_NON_BLOCKING);
+  DRIVER(cuStreamBeginCapture, captured, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  for (int round = 0; round < 2; round++) {
+    OK(kf_fusion_start(f.queue));
+    for (int i = 0; i < 8; i++)
+      OK(KF_LAUNCH(f.queue, kernel("smooth"), RANGE, i % 2 ? f.u : f.t, i % 2 ? f.t : f.u, (int)N));
+    OK(kf_fusion_complete(f.queue, 0));
+  }
+  OK(kf_queue_wait(f.queue));
+  chain(automatic);
+  OK(kf_queue_wait(automatic));
+  DRIVER(cuStreamEndCapture, captured, &graph);
+  assert_true(last_report(f.queue)->workspace_bytes > 0);
+  assert_launches(automatic, 2, 1);
+  assert_affine(f.o, 15, 6);
+  DRIVER(cuGraphDestroy, graph);
+  DRIVER(cuStreamDestroy, captured);
+  leave_primary_context();
+}
+
+/* Too slow for a CPU, and so for the stand-in driver. */
+TEST(a_small_warm_up_does_not_serve_more_than_2_to_the_32_elements) {
+  const size_t sizes[] = {N, ((size_t)1 << 32) + N}, most = sizes[1];
+  if (!on_cuda() || strstr(kf_device_get_info(f.device)->model, "Stand-in") ||
+      kf_device_get_info(f.device)->memory_bytes < 3 * most)
+    skip();
+  unsigned char *middle, *out, got[BLOCK];
+  OK(kf_allocate(f.device, KF_MEMORY_DEVICE, most, 0, (void **)&middle));
+  OK(kf_allocate(f.device, KF_MEMORY_DEVICE, most + BLOCK, 0, (void **)&out));
+  OK(kf_fill(f.queue, out, "", 1, most + BLOCK));
+  OK(kf_queue_wait(f.queue));
+  for (unsigned round = 0; round < 2; round++) {
+    size_t n = sizes[round];
+    OK(kf_fusion_start(f.queue));
+    OK(KF_LAUNCH(f.queue, kernel("add_position"), kf_range_1d(n, BLOCK), out, middle, n));
+    OK(KF_LAUNCH(f.queue, kernel("add_position"), kf_range_1d(n, BLOCK), middle, out, n));
+    OK(kf_discard(f.queue, middle, n));
+    OK(kf_fusion_complete(f.queue, KF_FUSION_REQUIRE));
+    assert_true(find_buffer(last_report(f.queue), middle)->internalized);
+  }
+  const size_t places[] = {N, (size_t)1 << 31, (size_t)1 << 32, most};
+  for (const size_t *place = places; place < places + 4; place++) {
+    OK(kf_download(f.queue, got, out + *place - BLOCK / 2, BLOCK));
+    OK(kf_queue_wait(f.queue));
+    for (size_t i = *place - BLOCK / 2, j = 0; j < BLOCK; i++, j++)
+      assert_int_equal(got[j], (unsigned char)((i + (i >> 28)) * (i < N ? 4 : i < most ? 2 : 0)));
+  }
+}
+
 TEST(an_adopted_module_uses_the_applications_variables) {
   static const char ptx[] = ".version 7.0\n.target sm_75\n.address_size 64\n"
                             ".visible .global .align 4 .u32 step = 1;\n"

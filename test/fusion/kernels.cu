@@ -19,6 +19,10 @@ KERNEL smooth(const u32 *in, u32 *out, int n) {
 KERNEL affine_wide(const unsigned long long *in, unsigned long long *out, int n) {
   if (gid() < n) out[gid()] = in[gid()] * 3 + 1;
 }
+KERNEL add_position(const unsigned char *in, unsigned char *out, size_t n) {
+  size_t i = (size_t)blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n) out[i] = in[i] + i + (i >> 28);
+}
 KERNEL reverse_through_shared(const u32 *in, u32 *out, int offset) {
   extern __shared__ u32 tile[];
   tile[offset + threadIdx.x] = in[gid()];

@@ -1,4 +1,4 @@
-/* Watches the allocations of the code that is linked into this program, and of no shared library. */
+/* Watches kfuse's own allocations: those of the runtime, the compiler and the plugin. */
 #ifndef KFUSE_TEST_HEAP_H
 #define KFUSE_TEST_HEAP_H
 

@@ -67,6 +67,9 @@ static kf_status check(bench *self) {
   double seconds;
   KF_TRY(run_and_compare(self, STREAM, &seconds, &self->noise));
   KF_TRY(run_and_compare(self, REGION, &self->first_call, &self->difference));
+  /* The first call may have had a provisional plan, and had no graph. */
+  KF_TRY(stage_finish_region(self->stage, 0, &self->fused));
+  KF_TRY(run_and_compare(self, REPLAY, &seconds, &self->difference));
   for (int i = 0; i < 3 && self->difference && !self->noise; i++)
     KF_TRY(run_and_compare(self, STREAM, &seconds, &self->noise));
   return KF_OK;
@@ -76,7 +79,6 @@ static kf_status check(bench *self) {
 static kf_status measure(bench *self) {
   KF_TRY(kf_queue_create(self->stage->device, KF_QUEUE_AUTOMATIC, &self->automatic));
   KF_TRY(stage_finish_region(self->stage, KF_FUSION_NONE, &self->unfused));
-  KF_TRY(stage_finish_region(self->stage, 0, &self->fused));
   int runs[MODE_COUNT];
   double samples[MODE_COUNT][BATCHES];
   for (mode way = 0; way < MODE_COUNT; way++) {

@@ -24,8 +24,7 @@ LLVMTypeRef ptx_llvm_type(ptx_reader *r, ptx_type type) {
 }
 
 static ptx_symbol *define_in(ptx_reader *r, int depth, const char *name, size_t length, ptx_symbol symbol) {
-  ptx_symbol *kept = malloc(sizeof *kept);
-  if (!kept) ptx_reject(r, "out of memory");
+  ptx_symbol *kept = scope_resize(NULL, sizeof *kept);
   *kept = symbol;
   arrput(r->symbols, kept);
   ir_map_put_bytes(&r->scopes[depth], name, length, kept);

@@ -11,12 +11,12 @@ enum { MAX_OPERANDS = 64 };
 /* On a lifted function: it declares a register or sets the carry flag for a later piece to use. */
 #define LEAKS "kfuse-leaks"
 
-/* Names each $N as a register, and undoes LLVM's escapes. The caller frees the result. */
+/* Names each $N as a register, and undoes LLVM's escapes. */
 static char *name_operands(const char *text, size_t length) {
   char *result = NULL;
   size_t size;
   FILE *out = open_memstream(&result, &size);
-  if (!out) return NULL;
+  if (!out) require(kf_out_of_memory());
   for (const char *end = text + length; text < end; text++) {
     const char *rest = text + 1;
     if (*text != '$' || *rest == '$') {
@@ -31,7 +31,10 @@ static char *name_operands(const char *text, size_t length) {
       fprintf(out, OPERAND);
     }
   }
-  return fclose(out) ? NULL : result;
+  bool failed = fclose(out) || !result;
+  scope_defer(result, free);
+  if (failed) require(kf_out_of_memory());
+  return result;
 }
 
 static bool fits_register(ir_builder *e, LLVMTypeRef type) {
@@ -93,24 +96,21 @@ static void lift_body(ptx_reader *r, void *code) {
 }
 
 /* The function holds a call that KFJIT_UNKNOWN_PTX marks if the code could not be lifted. */
-static kf_status lift(kfjit *jit, LLVMModuleRef ir, LLVMValueRef code, bool emulates,
-                      LLVMValueRef *function) {
+static LLVMValueRef lift(kfjit *jit, LLVMModuleRef ir, LLVMValueRef code, bool emulates) {
   size_t length;
   const char *template = LLVMGetInlineAsmAsmString(code, &length);
   char *text = name_operands(template, length);
   ptx_reader r;
-  kf_status status = text ? ptx_reader_create(jit, ir, text, strlen(text), &r) : kf_out_of_memory();
-  free(text);
-  KF_TRY(status);
+  ptx_reader_create(jit, ir, text, strlen(text), &r);
   r.is_inline = true, r.emulates = emulates, r.volatile_asm = LLVMGetInlineAsmHasSideEffects(code);
-  *function = r.function = LLVMAddFunction(ir, "", LLVMGetInlineAsmFunctionType(code));
+  LLVMValueRef function = r.function = LLVMAddFunction(ir, "", LLVMGetInlineAsmFunctionType(code));
   LLVMSetLinkage(r.function, LLVMPrivateLinkage);
   ir_add_attribute(r.function, LLVMAttributeFunctionIndex, "alwaysinline", 0);
   ir_add_attribute(r.function, LLVMAttributeFunctionIndex, "convergent", 0);
   LLVMPositionBuilderAtEnd(r.e.b, LLVMAppendBasicBlockInContext(r.e.llvm, r.function, ""));
   if (!ptx_try(&r, lift_body, code)) ptx_build_unknown(&r.e, r.reason);
   ptx_reader_destroy(&r);
-  return KF_OK;
+  return function;
 }
 
 static void replace_calls(LLVMValueRef *calls, ir_map *lifted) {
@@ -132,23 +132,22 @@ static void replace_calls(LLVMValueRef *calls, ir_map *lifted) {
 }
 
 static kf_status lift_all(kfjit *jit, LLVMModuleRef ir, bool emulates) {
-  kf_status status = KF_OK;
   ir_map *lifted = NULL;
   LLVMValueRef last = LLVMGetLastFunction(ir), *calls = NULL, *made = NULL;
   IR_EACH_FUNCTION (function, ir) {
     arrsetlen(calls, 0);
     IR_EACH_INSTRUCTION (call, function) {
-      LLVMValueRef code = ir_called_asm(call), result = NULL;
-      if (!code || ir_string_attribute(call, KFJIT_UNKNOWN_PTX) || status) continue;
+      LLVMValueRef code = ir_called_asm(call);
+      if (!code || ir_string_attribute(call, KFJIT_UNKNOWN_PTX)) continue;
       /* So that it goes if its result is unused, as with the scratch address of cooperative groups. */
       if (!LLVMGetInlineAsmHasSideEffects(code))
         ir_add_attribute(call, LLVMAttributeFunctionIndex, "willreturn", 0);
       arrput(calls, call);
-      if (ir_map_get(lifted, code) || (status = lift(jit, ir, code, emulates, &result))) continue;
+      if (ir_map_get(lifted, code)) continue;
+      LLVMValueRef result = lift(jit, ir, code, emulates);
       ir_map_put(&lifted, code, result);
       arrput(made, result);
     }
-    if (status) break;
     replace_calls(calls, lifted);
     if (function == last) break;
   }
@@ -157,7 +156,7 @@ static kf_status lift_all(kfjit *jit, LLVMModuleRef ir, bool emulates) {
   arrfree(made);
   arrfree(calls);
   ir_map_free(&lifted);
-  return status;
+  return KF_OK;
 }
 
 kf_status kfjit_lift_inline_ptx(kfjit *jit, LLVMModuleRef ir) { return lift_all(jit, ir, false); }

@@ -244,7 +244,7 @@ kf_status kfjit_read_ptx(kfjit *jit, const char *image, size_t size, LLVMModuleR
                          kfjit_ptx_remainder *remainder) {
   module_reader m = {0};
   *ir = kfjit_new_ir(jit, "module");
-  KF_TRY(ptx_reader_create(jit, *ir, image, size, &m.r));
+  ptx_reader_create(jit, *ir, image, size, &m.r);
   kf_status status = ptx_try(&m.r, read_items, &m)
                          ? keep_text(&m, image, size, remainder)
                          : kf_fail(KF_INVALID_MODULE, "PTX line %u: %s", m.r.at->line, m.r.reason);

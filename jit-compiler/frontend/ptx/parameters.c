@@ -35,14 +35,14 @@ static void mark_by_name(inference *in, LLVMValueRef kernel) {
   char *name = kfjit_demangle(ir_name(kernel));
   unsigned index = LLVMCountParams(kernel);
   int depth = 0;
-  for (const char *c = name ? strrchr(name, ')') : NULL; c && c > name && index; c--) {
+  for (const char *c = strrchr(name, ')'); c && c > name && index; c--) {
     depth += (*c == ')' || *c == '>') - (*c == '(' || *c == '<');
     if (!depth) break;
     if (depth != 1 || (*c != ',' && (*c != ')' || c[1]))) continue;
     LLVMValueRef parameter = LLVMGetParam(kernel, --index);
     if (c[-1] == '*') mark_base(in, parameter);
   }
-  free(name);
+  scope_free(name);
 }
 
 static void find_pointers(inference *in, LLVMValueRef kernel) {
@@ -152,10 +152,10 @@ void ptx_infer_parameters(ir_builder *e, LLVMValueRef kernel) {
                                                    : LLVMBuildBitCast)(e->b, value, LLVMTypeOf(old), "");
     LLVMReplaceAllUsesWith(old, value);
   }
-  char *name = ir_copy_text(ir_name(kernel));
+  char *name = scope_format("%s", ir_name(kernel));
   LLVMDeleteFunction(kernel);
   LLVMSetValueName2(typed, name, strlen(name));
-  free(name);
+  scope_free(name);
   arrfree(types);
   ir_map_free(&in.may_point);
   ir_map_free(&in.pointers);

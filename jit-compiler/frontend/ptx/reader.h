@@ -90,8 +90,7 @@ typedef struct ptx_reader {
 /* tokens.c */
 
 /* The reader starts at the first token of its own copy of the text. */
-KF_MUST_USE kf_status ptx_reader_create(kfjit *jit, LLVMModuleRef ir, const char *text, size_t size,
-                                        ptx_reader *reader);
+void ptx_reader_create(kfjit *jit, LLVMModuleRef ir, const char *text, size_t size, ptx_reader *reader);
 void ptx_reader_destroy(ptx_reader *r);
 /* Runs `step`, and returns false if it was rejected. */
 bool ptx_try(ptx_reader *r, void (*step)(ptx_reader *r, void *context), void *context);

@@ -61,24 +61,23 @@ static void tokenize(ptx_reader *r) {
   arrput(r->tokens, ((ptx_token){PTX_END, 0, strchr(r->text, 0), line}));
 }
 
-kf_status ptx_reader_create(kfjit *jit, LLVMModuleRef ir, const char *text, size_t size, ptx_reader *r) {
-  *r = (ptx_reader){.text = strndup(text, size), .runs_ptx = jit->target->runs_ptx};
-  if (!r->text) return kf_out_of_memory();
+void ptx_reader_create(kfjit *jit, LLVMModuleRef ir, const char *text, size_t size, ptx_reader *r) {
+  *r = (ptx_reader){.text = memcpy(scope_resize(NULL, size + 1), text, size),
+                    .runs_ptx = jit->target->runs_ptx};
+  r->text[size] = 0;
   r->e = ir_builder_create(ir);
   tokenize(r);
   r->at = r->tokens;
-  return KF_OK;
 }
 
 void ptx_reader_destroy(ptx_reader *r) {
   while (r->depth >= 0) ptx_close_scope(r);
-  for (int i = 0; i < arrlen(r->symbols); i++) free(r->symbols[i]);
+  for (int i = 0; i < arrlen(r->symbols); i++) scope_free(r->symbols[i]);
   arrfree(r->symbols);
   arrfree(r->initial_values);
   arrfree(r->instruction.atoms);
   arrfree(r->tokens);
-  free(r->text);
-  ir_builder_destroy(&r->e);
+  scope_free(r->text);
 }
 
 bool ptx_try(ptx_reader *r, void (*step)(ptx_reader *r, void *context), void *context) {

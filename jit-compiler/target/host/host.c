@@ -2,7 +2,6 @@
 #include "target/host/host.h"
 
 #include "target/target.h"
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,15 +23,12 @@ static kf_status create_machine(const kfjit_device *device, LLVMTargetMachineRef
 
 /* Publishes `record` as PREFIX + the global's name, and hides the global, whose name the C library may use.
  */
-static kf_status publish(ir_builder *e, const char *prefix, LLVMValueRef global, LLVMValueRef *members,
-                         size_t count) {
-  char *symbol;
-  if (asprintf(&symbol, "%s%s", prefix, ir_name(global)) < 0) return kf_out_of_memory();
+static void publish(ir_builder *e, const char *prefix, LLVMValueRef global, LLVMValueRef *members,
+                    size_t count) {
   LLVMValueRef record = LLVMConstStructInContext(e->llvm, members, count, false);
-  LLVMSetInitializer(LLVMAddGlobal(e->ir, LLVMTypeOf(record), symbol), record);
-  free(symbol);
+  LLVMSetInitializer(LLVMAddGlobal(e->ir, LLVMTypeOf(record), scope_format("%s%s", prefix, ir_name(global))),
+                     record);
   LLVMSetLinkage(global, LLVMPrivateLinkage);
-  return KF_OK;
 }
 
 typedef struct shared_layout {
@@ -107,7 +103,7 @@ static LLVMValueRef make_entry(ir_builder *e, LLVMValueRef kernel) {
   return entry;
 }
 
-static kf_status lower_function(ir_builder *e, LLVMValueRef original, const shared_layout *common) {
+static void lower_function(ir_builder *e, LLVMValueRef original, const shared_layout *common) {
   host_function f = {.e = e, .function = original, .kernel = ir_is_kernel(original)};
   LLVMSetFunctionCallConv(original, LLVMCCallConv);
   if (f.kernel) f.function = make_entry(e, original);
@@ -122,13 +118,11 @@ static kf_status lower_function(ir_builder *e, LLVMValueRef original, const shar
   arrfree(f.waits);
   if (!f.kernel) {
     LLVMSetLinkage(original, LLVMPrivateLinkage);
-    return KF_OK;
+    return;
   }
-  kf_status status =
-      publish(e, KFHOST_KERNEL_PREFIX, original, IR_VALUES(f.function, resume, ir_int(e->i64, layout.size)));
+  publish(e, KFHOST_KERNEL_PREFIX, original, IR_VALUES(f.function, resume, ir_int(e->i64, layout.size)));
   LLVMReplaceAllUsesWith(original, f.function);
   LLVMDeleteFunction(original);
-  return status;
 }
 
 static void use_service(LLVMModuleRef ir, const char *name, const char *service) {
@@ -136,8 +130,7 @@ static void use_service(LLVMModuleRef ir, const char *name, const char *service)
   if (function && LLVMIsDeclaration(function)) LLVMSetValueName2(function, service, strlen(service));
 }
 
-static kf_status lower_module(ir_builder *e) {
-  kf_status status = KF_OK;
+static void lower_module(ir_builder *e) {
   LLVMValueRef *functions = NULL, *variables = NULL;
   bool has_callees = false;
   IR_EACH_GLOBAL (global, e->ir) {
@@ -150,29 +143,25 @@ static kf_status lower_module(ir_builder *e) {
     arrput(functions, function);
     has_callees |= !ir_is_kernel(function);
   }
-  for (int i = 0; i < arrlen(variables) && !status; i++) {
+  for (int i = 0; i < arrlen(variables); i++) {
     LLVMValueRef size = ir_int(e->i64, LLVMABISizeOfType(e->layout, LLVMGlobalGetValueType(variables[i])));
     LLVMSetGlobalConstant(variables[i], false);
-    status = publish(e, KFHOST_VARIABLE_PREFIX, variables[i], IR_VALUES(variables[i], size));
+    publish(e, KFHOST_VARIABLE_PREFIX, variables[i], IR_VALUES(variables[i], size));
   }
   shared_layout common = has_callees ? lay_out_shared(e, NULL) : (shared_layout){0};
-  for (int i = 0; i < arrlen(functions) && !status; i++)
-    status = lower_function(e, functions[i], has_callees ? &common : NULL);
+  for (int i = 0; i < arrlen(functions); i++) lower_function(e, functions[i], has_callees ? &common : NULL);
   ir_map_free(&common.offsets);
   arrfree(functions);
   arrfree(variables);
   use_service(e->ir, "vprintf", "kfhost_printf");
   use_service(e->ir, "__assertfail", "kfhost_assert");
-  return status;
 }
 
 static kf_status lower(kfjit *jit, LLVMModuleRef ir, kfjit_code *code) {
   KF_TRY(kfjit_emulate_inline_ptx(jit, ir));
   KF_TRY(kfjit_run_passes(jit, ir, "always-inline,globaldce,function(sroa)"));
   ir_builder e = ir_builder_create(ir);
-  kf_status status = lower_module(&e);
-  ir_builder_destroy(&e);
-  KF_TRY(status);
+  lower_module(&e);
   kfjit_retarget(ir, jit->machine);
   KF_TRY(kfjit_run_passes_for(
       jit->machine, ir,
