@@ -7,8 +7,6 @@
  * itself puts stores behind the loads that ptxas could otherwise have moved past them. */
 #include "passes/passes.h"
 
-#include <stdlib.h>
-
 /* Each keeps its value in a register. */
 enum { MOST_DELAYED_STORES = 8 };
 
@@ -42,7 +40,7 @@ void avoid_read_only_cache(fused_kernel *k) {
     } else if (ir_is_invariant(instruction)) {
       ir_set_invariant(instruction, false);
       LLVMPositionBuilderBefore(k->e->code, LLVMGetNextInstruction(instruction));
-      for (int i = 0; i < count && !getenv("NOSINK"); i++) {
+      for (int i = 0; i < count; i++) {
         LLVMInstructionRemoveFromParent(stores[i]);
         LLVMInsertIntoBuilder(k->e->code, stores[i]);
       }
