@@ -155,6 +155,17 @@ void emit_store(emitter *e, LLVMValueRef value, LLVMValueRef pointer, int alignm
   LLVMSetAlignment(LLVMBuildStore(e->code, value, pointer), alignment);
 }
 
+/* LLVM's own intrinsic needs sm_90, though every GPU has the instruction. */
+void emit_prefetch(emitter *e, LLVMValueRef pointer) {
+  static const char text[] = "prefetch.global.L2 [$0];";
+  LLVMTypeRef global = LLVMPointerTypeInContext(e->llvm, IR_GLOBAL),
+              type = LLVMFunctionType(LLVMVoidTypeInContext(e->llvm), &global, 1, false);
+  LLVMValueRef code =
+      LLVMGetInlineAsm(type, text, sizeof text - 1, "l", 1, true, false, LLVMInlineAsmDialectATT, false);
+  LLVMValueRef address = LLVMBuildAddrSpaceCast(e->code, pointer, global, "");
+  LLVMBuildCall2(e->code, type, code, &address, 1, "");
+}
+
 void emit_barrier(emitter *e, team size) {
   if (size == TEAM_WARP) emit_call(e, "llvm.nvvm.bar.warp.sync", NULL, (LLVMValueRef[]){int32(e, -1)}, 1);
   if (size == TEAM_BLOCK)

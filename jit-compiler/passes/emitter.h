@@ -37,6 +37,7 @@ typedef struct emitter {
   LLVMValueRef row;
   column_list columns;
   int shared_bytes;
+  bool backward; /* the blocks start from last to first */
 } emitter;
 
 emitter *emitter_begin(kfjit *jit, const region *r, int64_t blocks, int threads);
@@ -68,6 +69,8 @@ LLVMValueRef emit_private(emitter *e, int bytes);
 LLVMValueRef emit_shared(emitter *e, int64_t offset, int64_t end);
 LLVMValueRef emit_load(emitter *e, LLVMTypeRef type, LLVMValueRef pointer, int alignment);
 void emit_store(emitter *e, LLVMValueRef value, LLVMValueRef pointer, int alignment);
+/* Into the last cache, from global memory. */
+void emit_prefetch(emitter *e, LLVMValueRef pointer);
 void emit_barrier(emitter *e, team size);
 
 LLVMBasicBlockRef new_block(emitter *e);

@@ -25,9 +25,10 @@ kfjit_key hash_of_module(LLVMModuleRef module) {
   return (kfjit_key){hash.low64, hash.high64};
 }
 
-static void add_part(const planner *p, const part *it, bool has_company, family_list *families,
+static void add_part(const planner *p, const bundle *parts, const part *it, family_list *families,
                      fused_kernel *k) {
   emitter *e = emitter_begin(p->jit, p->region, it->block_count, it->threads);
+  e->backward = parts->backward;
   if (it->tiles)
     emit_tiles(e, it->tiles);
   else
@@ -36,7 +37,7 @@ static void add_part(const planner *p, const part *it, bool has_company, family_
   k->blocks += it->block_count;
   k->threads = MAX(k->threads, it->threads);
   k->shared_bytes = MAX(k->shared_bytes, e->shared_bytes);
-  kfjit_key key = has_company ? hash_of_module(e->module) : (kfjit_key){0};
+  kfjit_key key = parts->parts.count > 1 ? hash_of_module(e->module) : (kfjit_key){0};
   family *same = NULL;
   EACH (other, *families)
     if (!memcmp(&other->key, &key, sizeof key) && other->threads == it->threads &&
@@ -100,7 +101,7 @@ static void set_limit(LLVMValueRef kernel, const char *name, int value) {
 fused_kernel fuse_parts(const planner *p, const bundle *parts) {
   fused_kernel k = {0};
   family_list families = {0};
-  EACH (it, parts->parts) add_part(p, *it, parts->parts.count > 1, &families, &k);
+  EACH (it, parts->parts) add_part(p, parts, *it, &families, &k);
   emitter *e = k.e = emitter_begin_kernel(p->jit, p->region, k.threads);
   set_limit(e->function, "nvvm.maxntid", k.threads);
   set_limit(e->function, "nvvm.minctasm", parts->parts.count == 1 ? parts->parts.at[0]->resident : 0);

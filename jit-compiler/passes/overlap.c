@@ -22,7 +22,7 @@ static bool is_plain_store(LLVMValueRef instruction) {
          LLVMGetOrdering(instruction) == LLVMAtomicOrderingNotAtomic;
 }
 
-/* Inline PTX in a fused kernel is pure. */
+/* Inline PTX in a fused kernel neither reads nor writes memory. */
 static bool stops_stores(LLVMValueRef instruction) {
   if (LLVMIsACallInst(instruction))
     return !ir_called_asm(instruction) && !ir_touches_no_memory(LLVMGetCalledValue(instruction));

@@ -179,6 +179,8 @@ static void emit_patch(patch *p) {
   const tile_pass *pass = p->pass;
   EACH (h, pass->holdings)
     if (p->interior ? h->loaded_inside : h->loaded) load_patch(p, h);
+  EACH (h, pass->holdings)
+    if (p->interior && h->loaded_inside && pass->tiles_ahead) prefetch_patch(p, h);
   for (int n = 0; n < pass->stages.count; n++) {
     if (pass->turns && !pass->shape.sweep && n == pass->loop_start)
       emit_time_loop(p), n += pass->turns * pass->period - 1;

@@ -49,6 +49,8 @@ LLVMValueRef element_address(patch *p, const holding *h, int64_t workspace, inte
 LLVMValueRef clear_of(patch *p, cell c, const rim *margin);
 
 void load_patch(patch *p, const holding *h);
+/* Has the last cache fetch the same patch of a tile that starts a little later. */
+void prefetch_patch(patch *p, const holding *h);
 void store_patch(patch *p, const holding *h);
 /* Moves the rows that the next step of a sweep still needs to their places there. */
 void advance_patch(patch *p, const holding *h);

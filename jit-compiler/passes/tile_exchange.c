@@ -11,8 +11,9 @@ typedef struct ghost {
   int inner;
   int distance; /* in threads */
   bool by_shuffle;
-  int offset; /* of the source's column in shared memory; its first ghost publishes it */
-  bool publishes;
+  int width;  /* of each thread's place in shared memory, in bytes: a piece of a row moves as one vector */
+  int offset; /* of the source in the first thread's place */
+  bool publishes; /* the first ghost of a source does */
 } ghost;
 
 typedef struct exchange {
@@ -39,6 +40,12 @@ static void add_ghost(patch *p, exchange *x, ghost it, bool only_stale) {
   if (!outside || *fresh) return;
   *fresh = p;
   it.by_shuffle = in_row;
+  int unit = unit_of(p, it.holding);
+  bool along_row = abs(it.distance) < shape->threads[0] / 2;
+  it.width =
+      along_row || unit < 4
+          ? unit
+          : (int)alignment_of((int64_t)shape->patch[0] * cell_bytes(p->e->region, it.holding), VECTOR_BYTES);
   if (!in_row) x->padding = MAX(x->padding, abs(it.distance));
   PUSH(x->ghosts, it);
 }
@@ -57,16 +64,17 @@ static exchange *plan_exchange(patch *p, const stage *s, bool only_stale) {
   }
   EACH (it, x->ghosts) {
     if (it->by_shuffle) continue;
-    const ghost **first = (const ghost **)MEMO((intptr_t)x, (intptr_t)it->holding, it->source.at[0],
-                                               it->source.at[1], it->source.at[2], it->inner);
-    it->publishes = !*first;
-    if (it->publishes) {
-      int unit = unit_of(p, it->holding);
-      *first = it;
-      it->offset = (int)round_up(x->bytes, unit) + x->padding * unit;
-      x->bytes = it->offset + (block_size(p) + x->padding) * unit;
+    int byte = it->source.at[0] * cell_bytes(p->e->region, it->holding) + it->inner * unit_of(p, it->holding);
+    int **start = (int **)MEMO((intptr_t)x, (intptr_t)it->holding, it->width, byte / it->width,
+                               it->source.at[1], it->source.at[2]);
+    if (!*start) {
+      *start = CLONE(&(int){(int)round_up(x->bytes, it->width) + x->padding * it->width});
+      x->bytes = **start + (block_size(p) + x->padding) * it->width;
     }
-    it->offset = (*first)->offset;
+    it->offset = **start + byte % it->width;
+    void **published = MEMO((intptr_t)x, it->offset);
+    it->publishes = !*published;
+    *published = it;
   }
   return x;
 }
@@ -93,9 +101,9 @@ static LLVMValueRef shuffled(emitter *e, LLVMValueRef value, int distance) {
 
 static LLVMValueRef place_of(patch *p, const ghost *it, int distance) {
   emitter *e = p->e;
-  int unit = unit_of(p, it->holding), area = p->exchanges % 2 * p->area_bytes;
-  LLVMValueRef own = emit_element(e, emit_shared(e, 0, area + p->area_bytes), unit, e->thread);
-  return emit_offset(e, own, literal(e, area + it->offset + distance * unit));
+  int area = p->exchanges % 2 * p->area_bytes;
+  LLVMValueRef own = emit_element(e, emit_shared(e, 0, area + p->area_bytes), it->width, e->thread);
+  return emit_offset(e, own, literal(e, area + it->offset + distance * it->width));
 }
 
 void exchange_ghosts(patch *p, const stage *s) {
@@ -106,15 +114,15 @@ void exchange_ghosts(patch *p, const stage *s) {
       int unit = unit_of(p, it->holding);
       LLVMTypeRef type = int_type(e, 8 * unit);
       if (receiving ? it->by_shuffle : !it->by_shuffle && !it->publishes) continue;
-      LLVMValueRef value = emit_load(e, type,
-                                     receiving ? place_of(p, it, it->distance)
-                                               : element_slot(p, it->holding, it->source, it->inner),
-                                     unit);
+      int aligned = (int)alignment_of(it->offset, it->width);
+      LLVMValueRef value =
+          receiving ? emit_load(e, type, place_of(p, it, it->distance), aligned)
+                    : emit_load(e, type, element_slot(p, it->holding, it->source, it->inner), unit);
       if (it->by_shuffle) value = shuffled(e, value, it->distance);
-      emit_store(e, value,
-                 receiving || it->by_shuffle ? element_slot(p, it->holding, it->cell, it->inner)
-                                             : place_of(p, it, 0),
-                 unit);
+      if (receiving || it->by_shuffle)
+        emit_store(e, value, element_slot(p, it->holding, it->cell, it->inner), unit);
+      else
+        emit_store(e, value, place_of(p, it, 0), aligned);
     }
     if (!receiving && x->bytes) emit_barrier(e, TEAM_BLOCK);
   }

@@ -177,6 +177,23 @@ void load_patch(patch *p, const holding *h) {
     }
 }
 
+void prefetch_patch(patch *p, const holding *h) {
+  emitter *e = p->e;
+  int axis = p->pass->frame->axes - 1;
+  int64_t cells = p->pass->tiles_ahead * tile_step(p->pass, axis);
+  integer ahead = size_of(e, (e->backward ? -cells : cells) * h->layout->pitch[axis]);
+  integer first = plus(e, index_along(p, h, p->cells.at[0], 0), ahead),
+          last = plus(e, index_along(p, h, p->cells.at[p->cells.count - 1], 0), ahead);
+  interval existing = existing_elements(p, h);
+  LLVMBasicBlockRef after = begin_if(e, both(e, is_among(p, first, existing), is_among(p, last, existing)));
+  EACH (c, p->cells) {
+    if (c->at[0]) continue;
+    LLVMValueRef own = element_address(p, h, h->source, index_along(p, h, *c, 0));
+    emit_prefetch(e, emit_element(e, own, unit_of(p, h), ahead));
+  }
+  end_if(e, after);
+}
+
 /* A shadow takes every element, once. */
 static LLVMValueRef belongs_in_shadow(patch *p, const holding *h, const integer *point, int inner) {
   emitter *e = p->e;

@@ -31,15 +31,19 @@ static void add_part(bundle *to, const part *it, int group_index) {
   EACH (l, it->launches) PUSH(to->launches, *l);
 }
 
-/* A launch that met no company is worth compiling again if coarsening it is a clear gain, or if it is so
- * brief that starting early is one. */
-static bool is_worth_compiling(planner *p, const part *lone, bool has_neighbours) {
-  double recorded = unfused_seconds(p, lone->launches.at[0]);
-  if (lone->seconds <= 0.8 * recorded) return true;
-  bool gains = has_neighbours && p->jit->overlaps_launches && lone->light && recorded < 8 * LAUNCH_SECONDS &&
-               lone->seconds < recorded + LAUNCH_SECONDS / 4;
-  p->left_for_later |= gains && p->options->hurried;
-  return gains && !p->options->hurried;
+/* A launch that met no company runs as it was recorded, unless coarsening it is a clear gain, or it is so
+ * brief that starting early is one. For that it is compiled again with its own threads. */
+static void settle_lone_launch(planner *p, bundle *lone, group *g, bool has_neighbours) {
+  double recorded = unfused_seconds(p, g->launches.at[0]);
+  if (!p->options->always && g->seconds <= 0.8 * recorded) return;
+  lone->parts.count = 0;
+  if (p->options->always || !has_neighbours || !p->jit->overlaps_launches || recorded > 8 * LAUNCH_SECONDS)
+    return;
+  p->left_for_later |= p->options->hurried;
+  group unchanged = {g->launches, .caution = g->caution};
+  if (p->options->hurried || try_plan_blocks(p, &unchanged).reason) return;
+  *g = unchanged;
+  PUSH(lone->parts, g->parts.at);
 }
 
 bundle_list bundle_groups(planner *p, group_list groups) {
@@ -61,9 +65,8 @@ bundle_list bundle_groups(planner *p, group_list groups) {
     if (g->parts.count > 1) bundles.at[host - 1].launches = g->launches;
   }
   EACH (it, bundles)
-    if (it->parts.count == 1 && groups.at[it->groups.at[0]].launches.count == 1 &&
-        (p->options->always || !is_worth_compiling(p, it->parts.at[0], bundles.count > 1)))
-      it->parts.count = 0;
+    if (it->parts.count == 1 && groups.at[it->groups.at[0]].launches.count == 1)
+      settle_lone_launch(p, it, &groups.at[it->groups.at[0]], bundles.count > 1);
   /* Starting where the launch before ended finds that end of the buffers still in the cache. */
   for (int i = 1; i < bundles.count && p->region->bytes > (int64_t)p->device->cache_bytes; i++)
     bundles.at[i].backward =

@@ -24,20 +24,35 @@ int resident_blocks(const kfjit_device *device, int threads, int registers, int 
   return (int)MIN(MIN(by_threads, by_registers), MIN(MAX(by_shared, 1), MOST_RESIDENT));
 }
 
+static bool fits_cache(const planner *p) {
+  return (double)p->region->bytes < 0.6 * (double)p->device->cache_bytes;
+}
+static double bandwidth_of(const kfjit_device *device) { return 0.9 * device->bytes_per_second; }
+
+static double issue_seconds(const kfjit_device *device, const load *work) {
+  double queued = ceil(work->blocks / device->processors), warps = ceil(work->threads / (double)WARP);
+  return queued * fmax(MAX(work->steps, 1) * warps * work->work / SCHEDULERS / 0.85, BLOCK_START) /
+         device->clock_hertz;
+}
+
+bool leaves_memory_idle(const planner *p, const load *work) {
+  return !fits_cache(p) && issue_seconds(p->device, work) > 0.8 * work->bytes / bandwidth_of(p->device);
+}
+
 double seconds_for(const planner *p, const load *work) {
   const kfjit_device *device = p->device;
   int most = resident_blocks(device, work->threads, work->registers, work->shared);
   if (!most) return INFINITY;
   double queued = ceil(work->blocks / device->processors), resident = fmin(most, queued),
          warps = ceil(work->threads / (double)WARP);
-  bool cached = (double)p->region->bytes < 0.6 * (double)device->cache_bytes;
-  double bandwidth = 0.9 * device->bytes_per_second, cycle = 1 / device->clock_hertz;
+  bool cached = fits_cache(p);
+  double bandwidth = bandwidth_of(device), cycle = 1 / device->clock_hertz;
   double steps = MAX(work->steps, 1);
   double memory = fmax(cached ? 0 : work->bytes / bandwidth, steps * work->cache_bytes / (1.7 * bandwidth));
   /* A grid too small for the device has only its own processors' paths to the cache. */
   memory = fmax(memory,
                 steps * work->cache_bytes / fmin(work->blocks, device->processors) / BYTES_PER_CYCLE * cycle);
-  double issue = queued * fmax(steps * warps * work->work / SCHEDULERS / 0.85, BLOCK_START) * cycle;
+  double issue = issue_seconds(device, work);
   /* A block takes this long even with a processor to itself, and only `resident` of them overlap. */
   double alone = work->waits * (cached ? CACHE_LATENCY : MEMORY_LATENCY) + work->barriers * BARRIER_LATENCY +
                  work->work * fmax(steps > 1 ? WARM_LATENCY : COLD_LATENCY, warps / SCHEDULERS);

@@ -22,6 +22,8 @@ typedef struct load {
 int resident_blocks(const kfjit_device *device, int threads, int registers, int shared);
 /* With the launch; infinite if it does not fit. */
 double seconds_for(const planner *p, const load *work);
+/* Whether it loads from device memory, and computes long enough to leave that idle at times. */
+bool leaves_memory_idle(const planner *p, const load *work);
 double unfused_seconds(const planner *p, int l);
 /* The bytes that a launch reads or writes in one buffer. */
 double traffic_of(const launch *l, int b, bool written);

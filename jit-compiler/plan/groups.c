@@ -64,6 +64,13 @@ static refusal try_blocks(trial *it) {
   return why;
 }
 
+refusal try_plan_blocks(planner *p, group *g) {
+  trial it = {p, *g};
+  refusal why = try_blocks(&it);
+  if (!why.reason) *g = it.g;
+  return why;
+}
+
 /* Plans `g` with the better of the two schedules. */
 static refusal plan_group(planner *p, group *g, bool in_passes) {
   trial tiles = {p, *g, in_passes, 0}, blocks = tiles;

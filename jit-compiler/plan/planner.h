@@ -47,6 +47,8 @@ typedef struct group {
 /* These fill in a group from its launches and caution, or refuse. */
 void plan_tiles(planner *p, group *g, int *refused, bool in_passes);
 void plan_blocks(planner *p, group *g);
+/* The same, but it returns the refusal. */
+refusal try_plan_blocks(planner *p, group *g);
 /* Gives large tiles smaller patches, which compile much sooner. */
 void hurry_tiles(planner *p, group *g);
 /* Checks a finished group against the dependences, without the search's reasoning. Refuses if it is wrong. */

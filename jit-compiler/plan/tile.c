@@ -183,7 +183,7 @@ static void find_loop(const region *r, tile_pass *pass) {
 static void add_part(cutting *c, tile_pass *pass) {
   part it = {.tiles = pass,
              .launches = pass->launches,
-             .words = 4 * c->f->axes + c->f->layouts.count * c->f->axes + 4};
+             .words = 4 * c->f->axes + c->f->layouts.count * (c->f->axes + 1) + 4};
   EACH (l, pass->launches) it.words += data_words(&c->p->region->launches.at[*l]);
   if (it.words > MOST_DATA_WORDS) refuse("together they have more parameters than a kernel can take");
   it.seconds = choose_shape(c->p, pass, c->g->caution, &it);

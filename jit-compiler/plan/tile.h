@@ -125,6 +125,7 @@ typedef struct tile_pass {
   int loop_start, period, turns; /* stages that repeat; no loop if turns is 0 */
   int *lags;                     /* for each stage, how many rows behind it runs in a sweep */
   tile_shape shape;
+  int64_t tiles_ahead; /* along the last axis, to the tile that each has the cache fetch; 0 for none */
 } tile_pass;
 
 /* NULL if nothing about the launch itself stands in the way. */

@@ -258,6 +258,15 @@ static const int thread_shapes[][AXES] = {{256, 1, 1}, {32, 8, 1},  {32, 4, 1}, 
                                           {16, 8, 1},  {16, 32, 1}, {32, 32, 1}, {32, 4, 2},  {16, 4, 4},
                                           {16, 8, 4},  {32, 4, 4},  {8, 8, 8},   {16, 8, 8},  {8, 8, 4}};
 
+/* The few large blocks on a processor cannot keep memory busy while they compute, so each has the cache fetch
+ * for a later one. From too far ahead, the cells are evicted before their turn. */
+static int64_t tiles_to_prefetch(const planner *p, const tile_pass *pass, const load *work, int resident) {
+  double wave = (double)resident * p->device->processors;
+  if (!resident || pass->shape.sweep || work->blocks <= 2 * wave || !leaves_memory_idle(p, work)) return 0;
+  double blocks = fmin(0.4 * wave, 0.2 * (double)p->device->cache_bytes / (work->bytes / work->blocks));
+  return (int64_t)ceil(blocks / work->blocks * (double)tile_count(pass, pass->frame->axes - 1));
+}
+
 static double choose_within(const planner *p, tile_pass *pass, int caution, int most_instructions,
                             part *described) {
   search s = {p, pass, measure(p->region, pass), caution, most_instructions, .best = INFINITY};
@@ -275,6 +284,7 @@ static double choose_within(const planner *p, tile_pass *pass, int caution, int 
     described->resident =
         MIN(resident_blocks(p->device, chosen_work.threads, chosen_work.registers, chosen_work.shared),
             (int)ceil(chosen_work.blocks / p->device->processors));
+  pass->tiles_ahead = tiles_to_prefetch(p, pass, &chosen_work, described->resident);
   const int *patch = chosen.patch;
   const char *cells = axes == 1   ? scope_format("%d", patch[0])
                       : axes == 2 ? scope_format("%d x %d", patch[0], patch[1])
