@@ -42,7 +42,7 @@ kf_status kfjit_status_of(LLVMErrorRef error) {
   return status;
 }
 
-kf_status kfjit_create(const kfjit_device *device, kfjit **result) {
+kf_status kfjit_create(const kf_device_info *device, kfjit **result) {
   kfjit_initialize_targets();
   const kfjit_target *target = NULL;
   for (size_t i = 0; i < KF_COUNT(targets); i++)
@@ -53,7 +53,6 @@ kf_status kfjit_create(const kfjit_device *device, kfjit **result) {
   if (!jit) return kf_out_of_memory();
   pthread_mutex_init(&jit->lock, NULL);
   jit->device = *device;
-  jit->device.target = target->name;
   jit->target = target;
   jit->overlaps_launches = target->overlaps_launches && target->overlaps_launches(device);
   jit->llvm = LLVMContextCreate();

@@ -10,7 +10,7 @@
 
 struct kfjit {
   pthread_mutex_t lock;
-  kfjit_device device;
+  kf_device_info device;
   LLVMContextRef llvm;        /* holds every module */
   LLVMTargetMachineRef nvptx; /* guides the optimizer for all targets, so that they run the same IR */
   const struct kfjit_target *target;

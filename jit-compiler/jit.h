@@ -3,7 +3,7 @@
 #ifndef KFUSE_JIT_H
 #define KFUSE_JIT_H
 
-#include <kfuse/status.h>
+#include <kfuse/device.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -22,38 +22,21 @@ typedef struct kfjit_code {
   size_t size;
 } kfjit_code;
 
-/* What to compile for, and the limits that plans must respect. The host device reports a GPU's limits, so
- * that it runs the plans that a GPU would. */
-typedef struct kfjit_device {
-  const char *target;          /* "nvptx" or "host" */
-  uint32_t compute_capability; /* 90 for sm_90 */
-  uint32_t driver_version;     /* 13000 for CUDA 13.0 */
-  uint32_t processors;
-  uint32_t threads_per_processor;
-  uint32_t registers_per_processor;
-  uint32_t shared_per_processor; /* bytes */
-  uint32_t shared_per_block;     /* bytes, with the opt-in */
-  uint64_t cache_bytes;          /* the last level */
-  double bytes_per_second;       /* peak memory bandwidth */
-  double clock_hertz;
-  bool slow_barriers;
-} kfjit_device;
-
 /* An H100, for planning where there is no GPU. */
 #define KFJIT_MODEL_GPU                                                                                      \
-  ((kfjit_device){.target = "nvptx",                                                                         \
-                  .compute_capability = 90,                                                                  \
-                  .driver_version = 13000,                                                                   \
-                  .processors = 132,                                                                         \
-                  .threads_per_processor = 2048,                                                             \
-                  .registers_per_processor = 65536,                                                          \
-                  .shared_per_processor = 228 << 10,                                                         \
-                  .shared_per_block = 227 << 10,                                                             \
-                  .cache_bytes = 50 << 20,                                                                   \
-                  .bytes_per_second = 3.35e12,                                                               \
-                  .clock_hertz = 1.98e9})
+  ((kf_device_info){.target = "nvptx",                                                                       \
+                    .compute_capability = 90,                                                                \
+                    .driver_version = 13000,                                                                 \
+                    .processors = 132,                                                                       \
+                    .threads_per_processor = 2048,                                                           \
+                    .registers_per_processor = 65536,                                                        \
+                    .shared_per_processor = 228 << 10,                                                       \
+                    .shared_per_block = 227 << 10,                                                           \
+                    .cache_bytes = 50 << 20,                                                                 \
+                    .bytes_per_second = 3.35e12,                                                             \
+                    .clock_hertz = 1.98e9})
 
-KF_MUST_USE kf_status kfjit_create(const kfjit_device *device, kfjit **jit);
+KF_MUST_USE kf_status kfjit_create(const kf_device_info *device, kfjit **jit);
 /* Modules must be destroyed first. */
 void kfjit_destroy(kfjit *jit);
 /* Differs between builds of the JIT, and between processors that need different code. */

@@ -7,23 +7,6 @@
 
 const char *kf_version(void) { return KFUSE_VERSION; }
 
-static kf_status create_jit(kf_device *device) {
-  const kf_device_info *info = &device->info;
-  kfjit_device target = {.target = info->target,
-                         .compute_capability = info->compute_capability,
-                         .driver_version = info->driver_version,
-                         .processors = info->processors,
-                         .threads_per_processor = info->threads_per_processor,
-                         .registers_per_processor = info->registers_per_processor,
-                         .shared_per_processor = info->shared_per_processor,
-                         .shared_per_block = info->shared_per_block,
-                         .cache_bytes = info->cache_bytes,
-                         .bytes_per_second = info->bytes_per_second,
-                         .clock_hertz = info->clock_hertz,
-                         .slow_barriers = info->slow_barriers};
-  return kfjit_create(&target, &device->jit);
-}
-
 kf_status kf_device_open(const char *name, kf_device **device) {
   REQUIRE(device);
   *device = NULL;
@@ -36,7 +19,7 @@ kf_status kf_device_open(const char *name, kf_device **device) {
   opened->info = found.info;
 
   kf_status status = settings_read(&opened->settings, found.info.memory_bytes);
-  if (!status) status = create_jit(opened);
+  if (!status) status = kfjit_create(&opened->info, &opened->jit);
   if (!status) status = found.plugin->open(found.ordinal, &opened->native);
   if (status) {
     if (opened->jit) kfjit_destroy(opened->jit);

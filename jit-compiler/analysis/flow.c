@@ -1,6 +1,5 @@
 #include "analysis/flow.h"
 
-#include "frontend/ir.h"
 #include <llvm-c/Target.h>
 #include <string.h>
 
@@ -131,8 +130,7 @@ static void find_dominators(flow *f) {
 }
 
 static void note_shared_array(flow *f, LLVMValueRef operand) {
-  if (!LLVMIsAGlobalVariable(operand) || LLVMGetPointerAddressSpace(LLVMTypeOf(operand)) != SHARED_SPACE)
-    return;
+  if (!LLVMIsAGlobalVariable(operand) || LLVMGetPointerAddressSpace(LLVMTypeOf(operand)) != IR_SHARED) return;
   EACH (known, f->shared_arrays)
     if (*known == operand) return;
   if (LLVMGetAlignment(operand) > SHARED_ALIGNMENT)

@@ -3,12 +3,13 @@
 #ifndef KFUSE_JIT_ANALYSIS_FLOW_H
 #define KFUSE_JIT_ANALYSIS_FLOW_H
 
+#include "frontend/ir.h"
 #include "frontend/kernel.h"
 #include "scope.h"
 #include <llvm-c/Core.h>
 #include <string.h>
 
-enum { GLOBAL_SPACE = 1, SHARED_SPACE = 3, SHARED_ALIGNMENT = 16 };
+enum { SHARED_ALIGNMENT = 16 };
 
 /* What a value is, where its opcode does not tell. */
 typedef enum role {

@@ -79,7 +79,7 @@ void emitter_finish(emitter *e) {
 static LLVMValueRef word_as(emitter *e, LLVMBuilderRef builder, LLVMValueRef word, LLVMTypeRef type) {
   if (LLVMGetTypeKind(type) == LLVMPointerTypeKind)
     return LLVMBuildAddrSpaceCast(
-        builder, LLVMBuildIntToPtr(builder, word, LLVMPointerTypeInContext(e->llvm, GLOBAL_SPACE), ""), type,
+        builder, LLVMBuildIntToPtr(builder, word, LLVMPointerTypeInContext(e->llvm, IR_GLOBAL), ""), type,
         "");
   int bits = (int)LLVMSizeOfTypeInBits(LLVMGetModuleDataLayout(e->module), type);
   return LLVMBuildBitCast(builder, LLVMBuildTrunc(builder, word, int_type(e, bits), ""), type, "");
@@ -137,8 +137,7 @@ LLVMValueRef emit_private(emitter *e, int bytes) {
 LLVMValueRef emit_shared(emitter *e, int64_t offset, int64_t end) {
   LLVMValueRef all = LLVMGetNamedGlobal(e->module, SHARED_SYMBOL);
   if (!all) {
-    all = LLVMAddGlobalInAddressSpace(e->module, LLVMArrayType2(int_type(e, 8), 0), SHARED_SYMBOL,
-                                      SHARED_SPACE);
+    all = LLVMAddGlobalInAddressSpace(e->module, LLVMArrayType2(int_type(e, 8), 0), SHARED_SYMBOL, IR_SHARED);
     LLVMSetAlignment(all, VECTOR_BYTES);
   }
   e->shared_bytes = MAX(e->shared_bytes, (int)end);

@@ -40,7 +40,7 @@ static LLVMValueRef copy_field(copier *c, int field) {
 
 static LLVMValueRef copy_global(copier *c, LLVMValueRef global) {
   emitter *e = c->e;
-  if (LLVMGetPointerAddressSpace(LLVMTypeOf(global)) == SHARED_SPACE) {
+  if (LLVMGetPointerAddressSpace(LLVMTypeOf(global)) == IR_SHARED) {
     int offset = c->code->shared_offset;
     return emit_shared(e, offset + shared_offset_of(c->f, global), offset + shared_bytes_of(c->s));
   }

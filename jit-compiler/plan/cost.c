@@ -15,7 +15,7 @@ enum { MEMORY_LATENCY = 900, CACHE_LATENCY = 400, BARRIER_LATENCY = 70, BLOCK_ST
 /* From one instruction of a warp to its next, in code that it has and has not run before. */
 enum { WARM_LATENCY = 2, COLD_LATENCY = 4 };
 
-int resident_blocks(const kfjit_device *device, int threads, int registers, int shared) {
+int resident_blocks(const kf_device_info *device, int threads, int registers, int shared) {
   if (registers > MOST_REGISTERS || shared > (int)device->shared_per_block) return 0;
   int64_t lanes = round_up(threads, WARP);
   int64_t by_threads = device->threads_per_processor / lanes,
@@ -27,9 +27,9 @@ int resident_blocks(const kfjit_device *device, int threads, int registers, int 
 static bool fits_cache(const planner *p) {
   return (double)p->region->bytes < 0.6 * (double)p->device->cache_bytes;
 }
-static double bandwidth_of(const kfjit_device *device) { return 0.9 * device->bytes_per_second; }
+static double bandwidth_of(const kf_device_info *device) { return 0.9 * device->bytes_per_second; }
 
-static double issue_seconds(const kfjit_device *device, const load *work) {
+static double issue_seconds(const kf_device_info *device, const load *work) {
   double queued = ceil(work->blocks / device->processors), warps = ceil(work->threads / (double)WARP);
   return queued * fmax(MAX(work->steps, 1) * warps * work->work / SCHEDULERS / 0.85, BLOCK_START) /
          device->clock_hertz;
@@ -40,7 +40,7 @@ bool leaves_memory_idle(const planner *p, const load *work) {
 }
 
 double seconds_for(const planner *p, const load *work) {
-  const kfjit_device *device = p->device;
+  const kf_device_info *device = p->device;
   int most = resident_blocks(device, work->threads, work->registers, work->shared);
   if (!most) return INFINITY;
   double queued = ceil(work->blocks / device->processors), resident = fmin(most, queued),

@@ -19,7 +19,7 @@ typedef struct load {
 } load;
 
 /* 0 if it does not fit. */
-int resident_blocks(const kfjit_device *device, int threads, int registers, int shared);
+int resident_blocks(const kf_device_info *device, int threads, int registers, int shared);
 /* With the launch; infinite if it does not fit. */
 double seconds_for(const planner *p, const load *work);
 /* Whether it loads from device memory, and computes long enough to leave that idle at times. */

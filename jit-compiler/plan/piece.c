@@ -287,8 +287,10 @@ piece_list pieces_of(const region *r, const frame *f, int l) {
   for (uint32_t field = 0; field < it->recorded->kernel->field_count; field++) {
     if (it->fields[field].buffer < 0) continue;
     const layout *of = layout_of(f, it->fields[field].buffer);
+    /* An input off the grid keeps its addresses, so a solver's scalars may move from one iteration to the
+     * next. */
     const int64_t facts[] = {first_field_of(it, of->buffer),
-                             it->fields[field].offset,
+                             of->pitch[0] ? it->fields[field].offset : 0,
                              r->buffers.at[of->buffer].unit,
                              of->written,
                              of->origin,

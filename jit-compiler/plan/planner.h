@@ -8,7 +8,7 @@
 
 typedef struct planner {
   kfjit *jit;
-  const kfjit_device *device;
+  const kf_device_info *device;
   const kfjit_options *options;
   region *region;
   LIST(kfjit_refusal) refusals;

@@ -22,7 +22,7 @@ static void initialize(void) {
   LLVMInitializeNVPTXAsmPrinter();
 }
 
-static kf_status create_machine(const kfjit_device *device, LLVMTargetMachineRef *machine) {
+static kf_status create_machine(const kf_device_info *device, LLVMTargetMachineRef *machine) {
   uint32_t ptx = 0;
   for (size_t i = 0; i < KF_COUNT(versions) && !ptx; i++)
     if (versions[i].driver <= device->driver_version) ptx = versions[i].ptx;
@@ -42,7 +42,7 @@ static kf_status create_machine(const kfjit_device *device, LLVMTargetMachineRef
 }
 
 /* The driver takes such edges in a graph from CUDA 12.3 on. */
-static bool overlaps_launches(const kfjit_device *device) {
+static bool overlaps_launches(const kf_device_info *device) {
   return device->compute_capability >= 90 && device->driver_version >= 12030;
 }
 

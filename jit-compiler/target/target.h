@@ -8,9 +8,9 @@ typedef struct kfjit_target {
   const char *name;
   bool runs_ptx;            /* so that what kfuse cannot model may pass through as text */
   void (*initialize)(void); /* once in a process */
-  kf_status (*create_machine)(const kfjit_device *device, LLVMTargetMachineRef *machine);
+  kf_status (*create_machine)(const kf_device_info *device, LLVMTargetMachineRef *machine);
   /* Whether a kernel can start before the one before it ends. May be NULL. */
-  bool (*overlaps_launches)(const kfjit_device *device);
+  bool (*overlaps_launches)(const kf_device_info *device);
   /* For unfused kernels, which loading has only simplified. */
   kf_status (*optimize)(kfjit *jit, LLVMModuleRef ir);
   /* Takes optimized NVPTX IR, which it may change, and contracts no floating-point operations. */

@@ -44,20 +44,10 @@ static kf_status count(uint32_t *devices) {
 /* The limits are an H100's, so that this device runs the plans that one would. */
 static kf_status describe(uint32_t ordinal, kf_device_info *info) {
   (void)ordinal;
-  const kfjit_device model = KFJIT_MODEL_GPU;
+  const kf_device_info model = *info = KFJIT_MODEL_GPU;
   snprintf(info->model, sizeof info->model, "CPU, %u cores", host_core_count());
   snprintf(info->target, sizeof info->target, "host");
-  info->compute_capability = model.compute_capability;
-  info->driver_version = model.driver_version;
-  info->processors = model.processors;
-  info->threads_per_processor = model.threads_per_processor;
-  info->registers_per_processor = model.registers_per_processor;
-  info->shared_per_processor = model.shared_per_processor;
-  info->shared_per_block = model.shared_per_block;
-  info->cache_bytes = model.cache_bytes;
   info->memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  info->bytes_per_second = model.bytes_per_second;
-  info->clock_hertz = model.clock_hertz;
   const char *processors = getenv("KFUSE_HOST_PROCESSORS");
   info->slow_barriers = !processors || !*processors;
   if (info->slow_barriers) return KF_OK;

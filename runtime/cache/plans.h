@@ -49,4 +49,10 @@ void plan_release(cached_plan *entry);
 void plan_cache_shrink_code(kf_device *device);
 void plan_cache_clear(kf_device *device);
 
+/* For planner.c. */
+kfjit_key hash_kernels(const kfjit_region *region);
+/* Lets go of the entry's plan and code. */
+void plan_drop(cached_plan *entry);
+void plan_cache_insert(plan_cache *cache, cached_plan *added, const kfjit_region *region);
+
 #endif

@@ -8,8 +8,8 @@
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
 static void load(const char *target, const char *text, size_t size) {
-  kfjit_device device = KFJIT_MODEL_GPU;
-  device.target = target;
+  kf_device_info device = KFJIT_MODEL_GPU;
+  (void)snprintf(device.target, sizeof device.target, "%s", target);
   kfjit *jit;
   if (kfjit_create(&device, &jit)) abort();
   kfjit_module *module = NULL;

@@ -14,7 +14,7 @@ typedef struct request {
   int action;
   const char *subject, *path;
   kfjit_options options;
-  kfjit_device device;
+  kf_device_info device;
 } request;
 
 static error_t parse_option(int key, char *argument, struct argp_state *state) {
@@ -26,7 +26,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state) {
   case ALWAYS: input->options.always = true; return 0;
   case SPECIALIZE: input->options.specialize = true; return 0;
   case HURRIED: input->options.hurried = true; return 0;
-  case TARGET: input->device.target = argument; return 0;
+  case TARGET: (void)snprintf(input->device.target, sizeof input->device.target, "%s", argument); return 0;
   case ARCHITECTURE:
     input->device.compute_capability = strtoul(argument + strspn(argument, "sm_"), NULL, 10);
     return 0;

@@ -10,7 +10,7 @@ static void initialize(void) {
   LLVMInitializeNativeAsmPrinter();
 }
 
-static kf_status create_machine(const kfjit_device *device, LLVMTargetMachineRef *machine) {
+static kf_status create_machine(const kf_device_info *device, LLVMTargetMachineRef *machine) {
   (void)device;
   char *triple = LLVMGetDefaultTargetTriple(), *cpu = LLVMGetHostCPUName(),
        *features = LLVMGetHostCPUFeatures();

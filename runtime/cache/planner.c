@@ -1,0 +1,149 @@
+/* Gets a plan that memory lacks: from the disk, or else from the compiler. */
+#include "device.h"
+
+#include "audition.h"
+#include "support/file.h"
+#include <stdio.h>
+#include <unistd.h>
+
+enum {
+  SAVED_PLANS_PER_KEY = 8,
+  /* For each sequence of kernels. Later sizes share code that takes them as arguments. */
+  SPECIALIZED_PLANS = 3
+};
+
+static bool take_budget(plan_cache *cache, const kfjit_region *region) {
+  kfjit_key kernels = hash_kernels(region);
+  __typeof__(*cache->budgets) *budget = &cache->budgets[kernels.high % KF_COUNT(cache->budgets)];
+  if (budget->kernels != kernels.low) budget->kernels = kernels.low, budget->plans = 0;
+  return budget->plans < SPECIALIZED_PLANS && ++budget->plans;
+}
+
+static void dump(void *context, const char *name, const char *text, size_t size) {
+  static _Atomic unsigned serial;
+  const char *folder = context;
+  char path[PATH_MAX];
+  if (snprintf(path, sizeof path, "%s/%d-%04u-%s", folder, getpid(), serial++, name) >= PATH_MAX) return;
+  kf_status status = kf_make_folder(folder, 0777);
+  if (!status) status = kf_write_file(path, text, size);
+  if (status) fprintf(stderr, "kfuse: KFUSE_DUMP: %s\n", kf_status_message(status));
+  kf_status_free(status);
+}
+
+static kf_status attach_code(kf_device *device, cached_plan *entry) {
+  const kfjit_plan *plan = entry->plan;
+  if (!(entry->codes = calloc(plan->step_count + 1, sizeof *entry->codes))) return kf_out_of_memory();
+  for (uint32_t i = 0; i < plan->step_count; i++) {
+    if (!plan->steps[i].fused) continue;
+    if (!(entry->codes[i] = code_cache_find(device, plan->steps[i].code)))
+      return kf_fail(KF_INTERNAL, "the code of step %u is missing", i);
+    entry->codes[i]->references++;
+  }
+  return KF_OK;
+}
+
+static kfjit_key slot_key(kfjit_key key, uint64_t slot) { return hash_more(key, &slot, sizeof slot); }
+
+static bool unpack(kf_device *device, kfjit_code saved, const kfjit_region *region, cached_plan *entry) {
+  kfjit_plan *plan = NULL;
+  if (succeeded(kfjit_plan_restore(saved.bytes, saved.size, &plan))) entry->plan = plan;
+  free(saved.bytes);
+  if (entry->plan && kfjit_plan_holds(entry->plan, region) && succeeded(attach_code(device, entry)))
+    return true;
+  plan_drop(entry);
+  return false;
+}
+
+/* Sets `slot` to the one that holds a plan for the region, even if that will not do. */
+static bool restore(kf_device *device, const plan_query *query, cached_plan *entry, uint64_t *slot) {
+  for (*slot = 0; *slot < SAVED_PLANS_PER_KEY; ++*slot) {
+    kfjit_code saved;
+    if (!disk_cache_read(&device->disk, slot_key(entry->key, *slot), &saved) ||
+        !unpack(device, saved, &query->region, entry))
+      continue;
+    if (entry->plan->provisional && !query->hurried) plan_drop(entry);
+    device->plans.restored += entry->plan != NULL;
+    break;
+  }
+  return entry->plan;
+}
+
+/* Into `slot`, or with none into a free one, or else over one that the plan's own bytes pick. */
+static void save(kf_device *device, const cached_plan *entry, uint64_t slot) {
+  kfjit_code saved;
+  if (!device->disk.folder || !succeeded(kfjit_plan_save(entry->plan, &saved))) return;
+  if (slot == SAVED_PLANS_PER_KEY) {
+    slot = 0;
+    while (slot < SAVED_PLANS_PER_KEY && disk_cache_has(&device->disk, slot_key(entry->key, slot))) slot++;
+  }
+  if (slot == SAVED_PLANS_PER_KEY) slot = hash_bytes(saved.bytes, saved.size).low % SAVED_PLANS_PER_KEY;
+  disk_cache_write(&device->disk, slot_key(entry->key, slot), &saved);
+  free(saved.bytes);
+}
+
+/* A plan from the background is not timed yet. Programs may be running it, so the verdict goes into a copy.
+ */
+static bool copy_untimed(kf_device *device, const plan_query *query, cached_plan *entry) {
+  plan_query untimed = *query;
+  untimed.to_time = NULL;
+  cached_plan *original = plan_find(device, &untimed);
+  kfjit_code saved;
+  bool copied = original && original->plan && succeeded(kfjit_plan_save(original->plan, &saved)) &&
+                unpack(device, saved, &query->region, entry);
+  plan_release(original);
+  return copied;
+}
+
+static kf_status compile(kf_device *device, const plan_query *query, cached_plan *entry) {
+  entry->specialized = query->specialization_is_paid || take_budget(&device->plans, &query->region);
+  kfjit_options options = {.always = query->always,
+                           .specialize = entry->specialized,
+                           .hurried = query->hurried,
+                           .workspace_limit = query->workspace_limit,
+                           .dump = *device->settings.dump_folder ? dump : NULL,
+                           .context = device->settings.dump_folder};
+  kfjit_code_store store = code_cache_store(device);
+  kfjit_plan *plan = NULL;
+  KF_TRY(kfjit_plan_create(device->jit, &query->region, &options, &store, &plan));
+  entry->plan = plan;
+  device->plans.made++;
+  return attach_code(device, entry);
+}
+
+static kf_status fill(kf_device *device, const plan_query *query, cached_plan *entry) {
+  uint64_t slot;
+  bool is_saved = restore(device, query, entry, &slot);
+  if (!is_saved && !copy_untimed(device, query, entry))
+    KF_TRY(kf_annotate(compile(device, query, entry), "the JIT failed"));
+  if (entry->plan->doubtful && query->to_time) {
+    entry->plan->outrun = plan_is_outrun(device, query->to_time, entry);
+    is_saved = entry->plan->doubtful = false;
+  }
+  if (!is_saved) save(device, entry, slot);
+  return KF_OK;
+}
+
+kf_status plan_make(kf_device *device, const plan_query *query, cached_plan **made) {
+  LOCKED(&device->plans.planner_lock);
+  if ((*made = plan_find(device, query))) return KF_OK; /* made while this thread waited */
+  cached_plan *entry = calloc(1, sizeof *entry);
+  if (!entry) return kf_out_of_memory();
+  entry->key = plan_key(query);
+  entry->references = 1;
+  entry->workspace_limit = query->workspace_limit;
+
+  kf_status status = fill(device, query, entry);
+  bool lasting = kf_status_code(status) != KF_OUT_OF_MEMORY;
+  if (status) {
+    plan_drop(entry);
+    entry->failure = strdup(kf_status_message(status));
+    kf_status_free(status);
+  }
+  if (!entry->plan && !entry->failure) {
+    plan_release(entry);
+    return kf_out_of_memory();
+  }
+  if (lasting) plan_cache_insert(&device->plans, entry, &query->region);
+  *made = entry;
+  return KF_OK;
+}
