@@ -98,7 +98,8 @@ def run_in_python(module: kfuse.RawModule, job: Job) -> tuple[list[Any], float, 
 
     region = block()
     results, wait = [array[:SAMPLED].get() for array in arrays.values()], cupy.cuda.runtime.deviceSynchronize
-    return results, microseconds(block, wait), microseconds(region.replay, wait)
+    replay = microseconds(region.replay, wait)  # It waits for the best plan, which blocks then get too.
+    return results, microseconds(block, wait), replay
 
 
 def check(name: str, job: Job, results: list[Any], saved: Path, index: int) -> None:

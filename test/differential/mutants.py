@@ -54,7 +54,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         tree = Path(folder, "kfuse")
         shutil.copytree(ROOT, tree, ignore=shutil.ignore_patterns("build", "build-*", "dist", ".git"))
-        subprocess.run(["cmake", "-S", tree, "-B", tree / "build", "-GNinja"], check=True, capture_output=True)
+        subprocess.run(["cmake", "-Bbuild", "-GNinja"], cwd=tree, check=True, capture_output=True)
         build(tree)
         for name, file, check, disabled in MUTANTS:
             path = tree / "jit-compiler" / file
