@@ -5,6 +5,7 @@
 #include "support/status.h"
 #include "support/vector.h"
 #include <pthread.h>
+#include <signal.h>
 #include <stdint.h>
 
 /* Rejects a NULL argument of a public function. */
@@ -21,6 +22,16 @@ static inline void scope_unlock(pthread_mutex_t **mutex) { pthread_mutex_unlock(
 /* Holds a mutex to the end of the enclosing block. */
 #define LOCKED(mutex)                                                                                        \
   __attribute__((cleanup(scope_unlock), unused)) pthread_mutex_t *locked_ = scope_lock(mutex)
+
+/* For a thread of kfuse's own, which the application's signals are not meant for. */
+static inline bool start_thread(pthread_t *thread, void *(*work)(void *), void *context) {
+  sigset_t all, before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  bool started = pthread_create(thread, NULL, work, context) == 0;
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  return started;
+}
 
 /* For attempts whose failure costs only speed. */
 static inline bool succeeded(kf_status status) {

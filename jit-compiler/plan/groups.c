@@ -16,7 +16,7 @@ typedef struct grouping {
   bool *follows; /* [later * count + earlier]: their order matters */
 } grouping;
 
-void note_refusal(planner *p, int first, int second, refusal why) {
+static void note_refusal(planner *p, int first, int second, refusal why) {
   PUSH(p->refusals, (kfjit_refusal){first, second, why.buffer, why.reason});
 }
 

@@ -73,6 +73,4 @@ typedef struct bundle {
 typedef LIST(bundle) bundle_list;
 bundle_list bundle_groups(planner *p, group_list groups);
 
-void note_refusal(planner *p, int first, int second, refusal why);
-
 #endif

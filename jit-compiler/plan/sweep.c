@@ -28,7 +28,8 @@ int plan_sweep(const region *r, tile_pass *pass) {
       v->read = MAX(v->read, back);
       if (!t->site->writes) continue;
       carried += (v->read - v->born) * cell_words(r, h);
-      *v = (struct version){true, true, h->lag = lag, lag};
+      /* The stage itself may still read rows behind the one that it stores. */
+      *v = (struct version){true, true, h->lag = lag, MAX(v->read, lag)};
     }
   }
   EACH (h, pass->holdings)

@@ -1,6 +1,5 @@
 #include "device.h"
 
-#include <signal.h>
 #include <unistd.h>
 #include <utlist.h>
 
@@ -106,16 +105,11 @@ static void join(background *worker) {
   worker->joinable = false;
 }
 
-/* The application's signals are not for this thread. */
 static bool start(kf_device *device) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, watch_for_exit);
   join(&device->background);
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  device->background.joinable = pthread_create(&device->background.thread, NULL, work, device) == 0;
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  device->background.joinable = start_thread(&device->background.thread, work, device);
   return device->background.joinable;
 }
 

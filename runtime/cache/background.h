@@ -1,4 +1,5 @@
-/* The thread that makes plans for automatic queues. It runs only while there is work. */
+/* The thread that makes plans for automatic queues, and replaces provisional ones. It runs only while there
+ * is work. */
 #ifndef KFUSE_RUNTIME_CACHE_BACKGROUND_H
 #define KFUSE_RUNTIME_CACHE_BACKGROUND_H
 

@@ -113,6 +113,10 @@ KERNEL red_black(u32 *a, int colour, int w, int h, int p) {
   if (x > 0 && y > 0 && x < w - 1 && y < h - 1 && (x + y) % 2 == colour)
     a[i] = mix(a[i - 1] + a[i + p], a[i + 1] + a[i - p], a[i]);
 }
+KERNEL red_black_planes(u32 *a, int colour, int w, int h, int d) {
+  int x = gx(), y = gy(), z = gz(), i = (z * h + y) * w + x;
+  if (x < w && y < h && z > 0 && z < d - 1 && z % 2 == colour) a[i] += a[i - w * h];
+}
 KERNEL window(const u32 *a, u32 *o, int r, int w, int h, int p) {
   int x = gx(), y = gy();
   if (x < r || y < r || x >= w - r || y >= h - r) return;

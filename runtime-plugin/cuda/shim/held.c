@@ -3,7 +3,6 @@
 #include "arrays.h"
 #include "interpose.h"
 #include "origins.h"
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -154,13 +153,9 @@ static kf_status start_once(void) {
   if (keep && *keep && strcmp(keep, "0") != 0 && strcmp(keep, "1") != 0)
     return kf_fail(KF_INVALID_ARGUMENT, "KFUSE_KEEP_WAITS is '%s', but must be '0' or '1'", keep);
   held.keeps_waits |= keep && *keep == '1';
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
   pthread_t thread;
   held.has_started = !atexit(finish) && !pthread_atfork(NULL, NULL, forget_in_child) &&
-                     !pthread_create(&thread, NULL, submit_when_idle, NULL) && !pthread_detach(thread);
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
+                     start_thread(&thread, submit_when_idle, NULL) && !pthread_detach(thread);
   return held.has_started ? KF_OK : kf_fail(KF_OUT_OF_MEMORY, "cannot start a thread");
 }
 
