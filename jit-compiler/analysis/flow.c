@@ -130,7 +130,7 @@ static void find_dominators(flow *f) {
 }
 
 static void note_shared_array(flow *f, LLVMValueRef operand) {
-  if (!LLVMIsAGlobalVariable(operand) || LLVMGetPointerAddressSpace(LLVMTypeOf(operand)) != IR_SHARED) return;
+  if (!LLVMIsAGlobalVariable(operand) || ir_space(operand) != IR_SHARED) return;
   EACH (known, f->shared_arrays)
     if (*known == operand) return;
   if (LLVMGetAlignment(operand) > SHARED_ALIGNMENT)

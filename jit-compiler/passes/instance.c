@@ -40,7 +40,7 @@ static LLVMValueRef copy_field(copier *c, int field) {
 
 static LLVMValueRef copy_global(copier *c, LLVMValueRef global) {
   emitter *e = c->e;
-  if (LLVMGetPointerAddressSpace(LLVMTypeOf(global)) == IR_SHARED) {
+  if (ir_space(global) == IR_SHARED) {
     int offset = c->code->shared_offset;
     return emit_shared(e, offset + shared_offset_of(c->f, global), offset + shared_bytes_of(c->s));
   }
@@ -52,8 +52,8 @@ static LLVMValueRef copy_global(copier *c, LLVMValueRef global) {
     LLVMValueRef declared = LLVMGetNamedFunction(e->module, name);
     return *known = declared ? declared : LLVMAddFunction(e->module, name, LLVMGlobalGetValueType(global));
   }
-  LLVMValueRef copy = LLVMAddGlobalInAddressSpace(e->module, LLVMGlobalGetValueType(global), "table",
-                                                  LLVMGetPointerAddressSpace(LLVMTypeOf(global)));
+  LLVMValueRef copy =
+      LLVMAddGlobalInAddressSpace(e->module, LLVMGlobalGetValueType(global), "table", ir_space(global));
   LLVMSetInitializer(copy, LLVMGetInitializer(global));
   LLVMSetGlobalConstant(copy, true);
   LLVMSetLinkage(copy, LLVMInternalLinkage);

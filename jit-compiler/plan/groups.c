@@ -36,18 +36,18 @@ static void search_blocks(void *context) { plan_blocks(((trial *)context)->p, &(
 
 /* An iterative solver asks about the same launches in each iteration, on other slots of its scalars. What was
  * refused once is refused again at no cost. */
-static refusal try_blocks(trial *it) {
-  const region *r = it->p->region;
+refusal try_plan_blocks(planner *p, group *g) {
+  const region *r = p->region;
   /* Each search takes tens of milliseconds. */
-  if (it->p->options->hurried && r->launches.count > MOST_HURRIED) {
-    it->p->left_for_later = true;
+  if (p->options->hurried && r->launches.count > MOST_HURRIED) {
+    p->left_for_later = true;
     return (refusal){"the search for it is left to the background", -1};
   }
-  int_list buffers = buffers_of(r, it->g.launches);
+  int_list buffers = buffers_of(r, g->launches);
   number_list key = {0};
   int64_t *origins = NEW(int64_t, buffers.count);
-  PUSH(key, it->g.caution);
-  EACH (l, it->g.launches) {
+  PUSH(key, g->caution);
+  EACH (l, g->launches) {
     const launch *one = &r->launches.at[*l];
     PUSH(key, (intptr_t)one->summary);
     for (const binding *at = one->fields; at < one->fields + one->recorded->kernel->field_count; at++) {
@@ -58,30 +58,26 @@ static refusal try_blocks(trial *it) {
   }
   refusal **known = (refusal **)memo_slot(__func__, key.at, key.count);
   if (*known) return (refusal){(*known)->reason, (*known)->buffer < 0 ? -1 : buffers.at[(*known)->buffer]};
-  refusal why = attempt(search_blocks, it);
-  if (why.reason && it->g.launches.count > 1)
-    *known = CLONE((&(refusal){why.reason, list_find(buffers, why.buffer)}));
-  return why;
-}
-
-refusal try_plan_blocks(planner *p, group *g) {
   trial it = {p, *g};
-  refusal why = try_blocks(&it);
+  refusal why = attempt(search_blocks, &it);
   if (!why.reason) *g = it.g;
+  if (why.reason && g->launches.count > 1)
+    *known = CLONE((&(refusal){why.reason, list_find(buffers, why.buffer)}));
   return why;
 }
 
 /* Plans `g` with the better of the two schedules. */
 static refusal plan_group(planner *p, group *g, bool in_passes) {
-  trial tiles = {p, *g, in_passes, 0}, blocks = tiles;
+  trial tiles = {p, *g, in_passes, 0};
+  group blocks = *g;
   refusal not_tiled = attempt(try_tiles, &tiles);
   bool settled = !not_tiled.reason &&
                  (in_passes || (tiles.g.parts.count == 1 && (p->options->always || tiles.g.parts.at->light)));
-  refusal not_blocked = settled || g->launches.count > MOST_MERGED ? not_tiled : try_blocks(&blocks);
+  refusal not_blocked = settled || g->launches.count > MOST_MERGED ? not_tiled : try_plan_blocks(p, &blocks);
   if (not_tiled.reason && not_blocked.reason) return not_blocked;
-  *g = not_tiled.reason || (blocks.g.parts.count && !not_blocked.reason &&
-                            (p->options->always || blocks.g.seconds < tiles.g.seconds))
-           ? blocks.g
+  *g = not_tiled.reason || (blocks.parts.count && !not_blocked.reason &&
+                            (p->options->always || blocks.seconds < tiles.g.seconds))
+           ? blocks
            : tiles.g;
   return (refusal){NULL, -1};
 }

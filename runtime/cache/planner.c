@@ -84,6 +84,7 @@ static void save(kf_device *device, const cached_plan *entry, uint64_t slot) {
 /* A plan from the background is not timed yet. Programs may be running it, so the verdict goes into a copy.
  */
 static bool copy_untimed(kf_device *device, const plan_query *query, cached_plan *entry) {
+  if (!query->to_time) return false;
   plan_query untimed = *query;
   untimed.to_time = NULL;
   cached_plan *original = plan_find(device, &untimed);
@@ -117,7 +118,8 @@ static kf_status fill(kf_device *device, const plan_query *query, cached_plan *e
     KF_TRY(kf_annotate(compile(device, query, entry), "the JIT failed"));
   if (entry->plan->doubtful && query->to_time) {
     entry->plan->outrun = plan_is_outrun(device, query->to_time, entry);
-    is_saved = entry->plan->doubtful = false;
+    entry->plan->doubtful = false;
+    is_saved = false; /* The copy on disk lacks the verdict. */
   }
   if (!is_saved) save(device, entry, slot);
   return KF_OK;
