@@ -26,9 +26,9 @@ foreach(device ${devices})
     set_target_properties(kfuse-watched-${plugin} PROPERTIES PREFIX "" OUTPUT_NAME kfuse-plugin-${plugin}
                           LINKER_LANGUAGE C LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${plugin})
     target_link_libraries(kfuse-watched-${plugin} PRIVATE kfuse-jit Threads::Threads m ${CMAKE_DL_LIBS})
-    add_device_test(faults ${device} kfuse-faults <device> ${data}/faults.bc)
-    set_tests_properties(faults.${device} PROPERTIES ENVIRONMENT
-      "KFUSE_PLUGIN_PATH=$<TARGET_FILE_DIR:kfuse-watched-${plugin}>;KFUSE_POLICY=always;KFUSE_CACHE_DIR=${data}/cache")
+    add_device_test(faults ${device} kfuse-faults <device> ${data}/faults.bc
+                    $<TARGET_FILE_DIR:kfuse-watched-${plugin}> $<TARGET_FILE_DIR:kfuse>)
+    set_tests_properties(faults.${device} PROPERTIES ENVIRONMENT "KFUSE_POLICY=always;KFUSE_CACHE_DIR=${data}/cache")
   endif()
 endforeach()
 

@@ -1,7 +1,8 @@
 /* Fails the Nth driver call, and the Nth allocation of kfuse's own, for every N, once and from then on.
  * Each run must give the right answer or an error, and leak nothing.
  *
- * Usage: kfuse-faults DEVICE KERNELS.bc, where a cuda device is the stand-in driver's. */
+ * Usage: kfuse-faults DEVICE KERNELS.bc WATCHED-PLUGINS PLAIN-PLUGINS, where a cuda device is the stand-in
+ * driver's. */
 #include "../driver/stand_in.h"
 #include "heap.h"
 #include "support/status.h"
@@ -19,7 +20,7 @@
 
 enum { N = 600, BYTES = N * sizeof(uint32_t), ROUNDS = 3 };
 
-static const char *device_name, *kernels_path;
+static const char *device_name, *kernels_path, *watched_plugins, *plain_plugins;
 static stand_in_controls *driver;
 
 typedef struct application {
@@ -189,6 +190,17 @@ static void run_region(application *app, uint32_t k) {
   assert_ok(kf_fusion_complete(app->queue, 0));
 }
 
+/* The host device allocates its threads at each launch, so there only the runtime's allocations count. */
+static int unwatch_host_plugin(void **state) {
+  (void)state;
+  return driver ? 0 : setenv("KFUSE_PLUGIN_PATH", plain_plugins, 1);
+}
+
+static int watch_plugin(void **state) {
+  (void)state;
+  return setenv("KFUSE_PLUGIN_PATH", watched_plugins, 1);
+}
+
 static void a_cached_region_allocates_nothing_and_is_one_driver_launch(void **state) {
   (void)state;
   static application app;
@@ -197,8 +209,7 @@ static void a_cached_region_allocates_nothing_and_is_one_driver_launch(void **st
   heap.calls = 0;
   if (driver) driver->graph_launches = driver->kernel_launches = 0;
   for (uint32_t k = 0; k < 100; k++) run_region(&app, k / 2);
-  /* The host device allocates its threads at each launch. */
-  if (driver) assert_int_equal(heap.calls, 0);
+  assert_int_equal(heap.calls, 0);
   assert_int_equal(kf_queue_get_statistics(app.queue).launches_run, 2 + 2 * 102);
   if (driver) assert_true(driver->graph_launches == 100 && driver->kernel_launches == 0);
   assert_ok(kf_device_close(app.device));
@@ -256,17 +267,20 @@ static void a_workspace_that_cannot_be_had_is_planned_away(void **state) {
 }
 
 int main(int argc, char **argv) {
-  if (argc != 3) return 2;
+  if (argc != 5) return 2;
   device_name = argv[1];
   kernels_path = argv[2];
+  watched_plugins = argv[3];
+  plain_plugins = argv[4];
   if (strcmp(device_name, "cuda") == 0 && !(driver = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "stand_in")))
     return 2;
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(a_cached_region_allocates_nothing_and_is_one_driver_launch),
+      cmocka_unit_test_setup_teardown(a_cached_region_allocates_nothing_and_is_one_driver_launch,
+                                      unwatch_host_plugin, watch_plugin),
       cmocka_unit_test(code_that_the_driver_rejects_runs_unfused_with_its_log),
       cmocka_unit_test(a_workspace_that_cannot_be_had_is_planned_away),
       cmocka_unit_test(every_allocation_may_fail),
       cmocka_unit_test(every_allocation_of_the_compiler_may_fail),
       cmocka_unit_test(every_driver_call_may_fail)};
-  return cmocka_run_group_tests(tests, NULL, NULL);
+  return cmocka_run_group_tests(tests, watch_plugin, NULL);
 }
