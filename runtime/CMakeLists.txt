@@ -1,6 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c cache/*.c)
 # The objects are also linked into a test that makes their allocations fail.
 add_library(kfuse-objects OBJECT ${sources})
+target_include_directories(kfuse-objects PUBLIC .)
 target_compile_definitions(kfuse-objects PRIVATE KFUSE_VERSION="${PROJECT_VERSION}")
 target_compile_options(kfuse-objects PRIVATE -fno-semantic-interposition)
 target_link_libraries(kfuse-objects PUBLIC kfuse-support kfuse-jit xxhash m Threads::Threads ${CMAKE_DL_LIBS})

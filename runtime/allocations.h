@@ -2,7 +2,7 @@
 #ifndef KFUSE_RUNTIME_ALLOCATIONS_H
 #define KFUSE_RUNTIME_ALLOCATIONS_H
 
-#include "util.h"
+#include "support/util.h"
 #include <kfuse/plugin.h>
 
 /* Bits, so that a call can say which it accepts. */

@@ -4,7 +4,7 @@
 #define KFUSE_RUNTIME_RECORDING_H
 
 #include "fusion.h"
-#include "util.h"
+#include "support/util.h"
 #include <kfuse/plugin.h>
 
 typedef struct recorded_call {

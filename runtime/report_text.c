@@ -1,6 +1,6 @@
 #include "report_text.h"
 
-#include "util.h"
+#include "support/util.h"
 #include <stdio.h>
 
 /* A time loop repeats a few things many times, and the structured report has them all. */

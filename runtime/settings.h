@@ -2,7 +2,7 @@
 #ifndef KFUSE_RUNTIME_SETTINGS_H
 #define KFUSE_RUNTIME_SETTINGS_H
 
-#include "util.h"
+#include "support/util.h"
 #include <limits.h>
 
 typedef struct settings {

@@ -3,7 +3,7 @@
 
 #include "plugins.h"
 #include "support/toolkit.h"
-#include "util.h"
+#include "support/util.h"
 #include <dlfcn.h>
 
 /* NVRTC's interface, declared here so that building needs no toolkit. Each function returns 0 for success. */

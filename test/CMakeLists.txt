@@ -22,7 +22,7 @@ function(add_fuzzer name)
   list(TRANSFORM fuzzer_SOURCES PREPEND ${PROJECT_SOURCE_DIR}/)
   add_custom_command(OUTPUT ${data}/fuzz-${name} DEPENDS ${fuzzer_SOURCES} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} VERBATIM
     COMMAND ${KFUSE_LLVM_BIN}/clang -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -D_GNU_SOURCE
-            -Iinclude -Iruntime ${fuzzer_SOURCES} ${fuzzer_FLAGS} -o ${data}/fuzz-${name})
+            -I. -Iinclude -Iruntime ${fuzzer_SOURCES} ${fuzzer_FLAGS} -o ${data}/fuzz-${name})
   add_custom_target(kfuse-fuzz-${name} ALL DEPENDS ${data}/fuzz-${name})
   file(MAKE_DIRECTORY ${data}/${name}-corpus)
   add_test(NAME fuzz-${name} COMMAND ${data}/fuzz-${name} -seed=1 ${data}/${name}-corpus ${fuzzer_RUN})

@@ -4,7 +4,7 @@
  * Work on a stream runs in order, and may be finished before the call that queued it returns: a plugin that
  * does everything at once needs no state for a stream, and only a time for an event. Calls come from any
  * thread, but only stream_wait may overlap another call on the same stream. The runtime has checked all
- * arguments. Statuses are made with runtime/support/status.h. */
+ * arguments. Statuses are made with support/status.h. */
 #ifndef KFUSE_PLUGIN_H
 #define KFUSE_PLUGIN_H
 

@@ -3,9 +3,3 @@ set_target_properties(kfuse-plugin-cuda PROPERTIES PREFIX "" C_VISIBILITY_PRESET
 target_include_directories(kfuse-plugin-cuda SYSTEM PRIVATE ${KFUSE_CUDA_INCLUDE})
 target_link_libraries(kfuse-plugin-cuda PRIVATE kfuse-support Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(kfuse-plugin-cuda PRIVATE LINKER:--exclude-libs=ALL)
-
-add_subdirectory(application)
-add_subdirectory(graph)
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  add_subdirectory(shim)
-endif()

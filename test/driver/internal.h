@@ -2,7 +2,7 @@
 #define KFUSE_TEST_DRIVER_INTERNAL_H
 
 #include "stand_in.h"
-#include "util.h"
+#include "support/util.h"
 #include <cuda.h>
 #include <kfuse/kfuse.h>
 

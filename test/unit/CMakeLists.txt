@@ -48,10 +48,10 @@ foreach(name tool package)
 endforeach()
 
 if(KFUSE_LIBFUZZER)
-  add_fuzzer(job SOURCES runtime/support/status.c test/unit/fuzz_job.c tools/kfuse/arguments.c tools/kfuse/job.c
+  add_fuzzer(job SOURCES support/status.c test/unit/fuzz_job.c tools/kfuse/arguments.c tools/kfuse/job.c
              FLAGS -O1 -Itools/kfuse -I${KFUSE_Jansson_INCLUDE} ${KFUSE_Jansson_LIBRARY}
              RUN -runs=100000 -max_len=2048 ${PROJECT_SOURCE_DIR}/test/fusion/cases)
-  add_fuzzer(cache SOURCES runtime/cache/disk.c runtime/support/file.c runtime/support/status.c test/unit/fuzz_cache.c
+  add_fuzzer(cache SOURCES runtime/cache/disk.c support/file.c support/status.c test/unit/fuzz_cache.c
              FLAGS -O1 -Ijit-compiler -lxxhash RUN -runs=5000)
 else()
   message(STATUS "Leaving out the fuzzers, which need clang's libFuzzer")

@@ -1,7 +1,7 @@
 /* The linker's --wrap sends each of kfuse's calls of NAME to __wrap_NAME. */
 #include "heap.h"
 
-#include "util.h"
+#include "support/util.h"
 #include <errno.h>
 #include <search.h>
 #include <stdarg.h>

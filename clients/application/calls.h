@@ -2,7 +2,7 @@
 #ifndef KFUSE_APPLICATION_CALLS_H
 #define KFUSE_APPLICATION_CALLS_H
 
-#include "driver.h"
+#include "runtime-plugin/cuda/driver.h"
 
 // clang-format off
 #define APPLICATION_FUNCTIONS(X)                                                                             \

@@ -4,7 +4,7 @@
 
 #include "calls.h"
 #include "fatbin.h"
-#include "util.h"
+#include "support/util.h"
 #include <kfuse/kfuse.h>
 
 typedef struct lifted_file {

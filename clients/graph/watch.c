@@ -1,7 +1,7 @@
 /* The default stream cannot be captured. But while any blocking stream is, the driver refuses work on the
  * default stream and marks that capture as broken, so a watch on it captures a stream of its own. */
 #include "application/calls.h"
-#include "util.h"
+#include "support/util.h"
 #include <kfuse/graph.h>
 
 struct kf_watch {
