@@ -2,11 +2,13 @@
 
 #include <isl/ctx.h>
 #include <isl/options.h>
+#include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <xxhash.h>
 
 #define uthash_malloc(size) scope_allocate(1, size)
@@ -17,6 +19,8 @@
 
 /* For one isl call. The hardest question about a 3-D stencil needs a tenth of it. */
 enum { ISL_ALLOWANCE = 60000, CHUNK_BYTES = 64 << 10 };
+/* Reading a thread's clock is a system call. */
+enum { POLLS_PER_READING = 32 };
 
 typedef struct chunk {
   struct chunk *previous;
@@ -36,7 +40,8 @@ typedef struct deferred {
 
 typedef struct memo {
   UT_hash_handle hh;
-  void *result;
+  void *result;       /* its own address while it is being filled, and after isl gave up on it */
+  struct memo *outer; /* the one begun before it */
   int64_t key[];
 } memo;
 
@@ -52,6 +57,11 @@ static _Thread_local struct scope {
   jmp_buf *run, *attempt;
   refusal refusal;
   kf_status error;
+  const _Atomic bool *cancelled;
+  double deadline; /* on the thread's clock */
+  unsigned polls;
+  bool is_late;
+  memo *unfinished; /* the last to be begun within the attempts under way; it may be finished by now */
 } scope;
 
 static void add_blank_record(void) {
@@ -63,7 +73,7 @@ kf_status scope_run(scope_task *task, void *context) {
   isl_ctx *isl = isl_ctx_alloc();
   if (!isl) return kf_out_of_memory();
   const struct scope outer = scope;
-  scope = (struct scope){.isl = isl, .run = &escape};
+  scope = (struct scope){.isl = isl, .run = &escape, .deadline = INFINITY};
   isl_options_set_on_error(scope.isl, ISL_ON_ERROR_CONTINUE);
   isl_ctx_set_max_operations(scope.isl, ISL_ALLOWANCE);
   if (!setjmp(escape)) {
@@ -85,11 +95,16 @@ kf_status scope_run(scope_task *task, void *context) {
 
 refusal attempt(scope_task *task, void *context) {
   jmp_buf escape, *outer = scope.attempt;
+  memo *begun_before = scope.unfinished;
   scope.attempt = &escape;
   if (!setjmp(escape)) {
     task(context);
     scope.refusal = (refusal){NULL, -1};
   }
+  /* What was cut short only for lack of time can still be had later. */
+  for (; scope.unfinished != begun_before; scope.unfinished = scope.unfinished->outer)
+    if (scope.is_late && scope.unfinished->result == &scope.unfinished->result)
+      scope.unfinished->result = NULL;
   scope.attempt = outer;
   isl_ctx_reset_error(scope.isl);
   isl_ctx_reset_operations(scope.isl);
@@ -111,6 +126,28 @@ void refuse(const char *reason) { refuse_over(-1, reason); }
 
 void require(kf_status status) {
   if (status) end_run(status);
+}
+
+void scope_watch(const _Atomic bool *flag) { scope.cancelled = flag; }
+
+static double thread_seconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+double scope_allow_seconds(double seconds) {
+  double now = thread_seconds(), left = scope.deadline - now;
+  scope.deadline = now + seconds;
+  scope.is_late = seconds <= 0;
+  return left;
+}
+
+void scope_poll(void) {
+  if (scope.cancelled && *scope.cancelled) end_run(kf_fail(KF_INVALID_STATE, "planning was cancelled"));
+  if (!isinf(scope.deadline) && ++scope.polls % POLLS_PER_READING == 0)
+    scope.is_late = thread_seconds() > scope.deadline;
+  if (scope.is_late) refuse(OUT_OF_TIME);
 }
 
 isl_ctx *scope_isl(void) { return scope.isl; }
@@ -221,4 +258,14 @@ void **memo_slot(const char *owner, const int64_t *key, int length) {
     HASH_ADD(hh, scope.memos, key, size, entry);
   }
   return &entry->result;
+}
+
+bool memo_begin(void **slot) {
+  if (*slot == (void *)slot) refuse(TOO_INVOLVED);
+  if (*slot) return false;
+  memo *entry = (memo *)((char *)slot - offsetof(memo, result));
+  entry->result = (void *)slot;
+  entry->outer = scope.unfinished;
+  scope.unfinished = entry;
+  return true;
 }

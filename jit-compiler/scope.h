@@ -26,6 +26,16 @@ refusal attempt(scope_task *task, void *context);
 _Noreturn void refuse_over(int buffer, const char *reason);
 _Noreturn void refuse(const char *reason);
 #define TOO_INVOLVED "the index arithmetic is too involved to analyze"
+#define OUT_OF_TIME "the time allowed for planning ran out"
+
+/* Ends the run at the next poll once `flag` is set. */
+void scope_watch(const _Atomic bool *flag);
+/* After this much more of the thread's processor time, every poll refuses. INFINITY lifts the limit. Returns
+ * what was left of the limit before. */
+double scope_allow_seconds(double seconds);
+/* Every yes-or-no question to isl polls. */
+void scope_poll(void);
+
 /* Ends the whole run if `status` is an error. */
 void require(kf_status status);
 
@@ -75,19 +85,19 @@ void sort_numbers(number_list list);
  */
 void **memo_slot(const char *owner, const int64_t *key, int length);
 #define MEMO(...) memo_slot(__func__, (int64_t[]){__VA_ARGS__}, KF_COUNT(((int64_t[]){__VA_ARGS__})))
-/* The value of `expression`, evaluated once for each key. If that was cut short, it is not tried again. A
+/* The value of `expression`, evaluated once for each key. If isl gave up on it, it is not tried again. A
  * function can have one of these for each key length. */
 #define REMEMBERED(expression, ...)                                                                          \
   __extension__({                                                                                            \
     void **slot_ = MEMO(__VA_ARGS__);                                                                        \
-    if (*slot_ == (void *)slot_) refuse(TOO_INVOLVED);                                                       \
-    if (!*slot_) {                                                                                           \
-      *slot_ = (void *)slot_;                                                                                \
+    if (memo_begin(slot_)) {                                                                                 \
       __typeof__(expression) result_ = (expression);                                                         \
       *slot_ = scope_copy((const void *)&result_, sizeof(__typeof__(result_)));                              \
     }                                                                                                        \
     *(__typeof__(expression) *)*slot_;                                                                       \
   })
+/* Whether the slot is still to be filled. */
+bool memo_begin(void **slot);
 
 static inline int64_t floor_divide(int64_t a, int64_t b) { return a / b - (a % b < 0); }
 static inline int64_t ceil_divide(int64_t a, int64_t b) { return -floor_divide(-a, b); }

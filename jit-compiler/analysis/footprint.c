@@ -74,7 +74,7 @@ static isl_map *find_coordinates(const region *r, int b) {
 }
 
 static isl_set *in_coordinates(isl_set *elements, isl_map *coordinates) {
-  return KEEP(isl_set_coalesce(
+  return set_simplified(KEEP(
       isl_set_compute_divs(isl_set_detect_equalities(isl_set_apply(COPY(elements), COPY(coordinates))))));
 }
 

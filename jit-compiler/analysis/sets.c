@@ -13,8 +13,8 @@ static void check_result(bool succeeded) {
 #define DEFINE_KEEP(name, type)                                                                              \
   static void release_##name(void *object) { isl_##type##_free(object); }                                    \
   isl_##type *keep_##name(isl_##type *name) {                                                                \
+    if (name) scope_defer(name, release_##name);                                                             \
     check_result(name);                                                                                      \
-    scope_defer(name, release_##name);                                                                       \
     return name;                                                                                             \
   }
 DEFINE_KEEP(set, set)
@@ -25,6 +25,7 @@ DEFINE_KEEP(affine, aff)
 
 bool holds(isl_bool answer) {
   check_result(answer != isl_bool_error);
+  scope_poll();
   return answer;
 }
 
@@ -32,13 +33,14 @@ isl_val *isl_number(int64_t value) { return isl_val_int_from_si(scope_isl(), val
 
 int64_t take_number(isl_val *value) {
   value = isl_val_floor(value);
-  check_result(value);
+  if (!value) check_result(false);
   int64_t number = UNBOUNDED;
   if (isl_val_is_neginfty(value) || (isl_val_is_int(value) && isl_val_cmp_si(value, -UNBOUNDED) <= 0))
     number = -UNBOUNDED;
   else if (isl_val_is_int(value) && isl_val_cmp_si(value, UNBOUNDED) < 0)
     number = isl_val_get_num_si(value);
   isl_val_free(value);
+  isl_ctx_reset_operations(scope_isl());
   return number;
 }
 
@@ -82,12 +84,8 @@ isl_set *set_padded(isl_set *set, int dimensions) {
 }
 
 isl_set *set_and(isl_set *a, isl_set *b) { return a == b ? a : ISL2(set_intersect, a, b); }
-isl_set *set_or(isl_set *a, isl_set *b) {
-  return a == b ? a : KEEP(isl_set_coalesce(isl_set_union(COPY(a), COPY(b))));
-}
-isl_set *set_minus(isl_set *a, isl_set *b) {
-  return KEEP(isl_set_coalesce(isl_set_subtract(COPY(a), COPY(b))));
-}
+isl_set *set_or(isl_set *a, isl_set *b) { return a == b ? a : set_simplified(ISL2(set_union, a, b)); }
+isl_set *set_minus(isl_set *a, isl_set *b) { return set_simplified(ISL2(set_subtract, a, b)); }
 bool is_function(isl_map *map) { return REMEMBERED(holds(isl_map_is_single_valued(map)), (intptr_t)map); }
 bool set_is_empty(isl_set *set) { return holds(isl_set_is_empty(set)); }
 bool sets_meet(isl_set *a, isl_set *b) { return !holds(isl_set_is_disjoint(a, b)); }
@@ -166,9 +164,9 @@ isl_set *function_within(isl_pw_aff *function, interval range) {
 static isl_pw_aff *solve_for(isl_map *map, int dimension) {
   int outputs = isl_map_dim(map, isl_dim_out);
   isl_map *one = isl_map_project_out(COPY(map), isl_dim_out, dimension + 1, outputs - dimension - 1);
-  one = isl_map_coalesce(isl_map_detect_equalities(isl_map_project_out(one, isl_dim_out, 0, dimension)));
-  isl_pw_multi_aff *functions = KEEP(isl_map_lexmin_pw_multi_aff(one));
-  return KEEP(isl_pw_aff_coalesce(isl_pw_multi_aff_get_pw_aff(functions, 0)));
+  one = map_simplified(KEEP(isl_map_detect_equalities(isl_map_project_out(one, isl_dim_out, 0, dimension))));
+  isl_pw_multi_aff *functions = ISL1(map_lexmin_pw_multi_aff, one);
+  return function_simplified(KEEP(isl_pw_multi_aff_get_pw_aff(functions, 0)));
 }
 
 isl_pw_aff *function_of_map(isl_map *map, int dimension) {
@@ -238,7 +236,7 @@ isl_map *map_meeting(isl_map *a, isl_map *b) { return map_then(a, map_reversed(b
 
 isl_map *map_or(isl_map *a, isl_map *b) {
   if (!a || !b || a == b) return a ? a : b;
-  return REMEMBERED(KEEP(isl_map_coalesce(isl_map_union(COPY(a), COPY(b)))), (intptr_t)a, (intptr_t)b);
+  return REMEMBERED(map_simplified(ISL2(map_union, a, b)), (intptr_t)a, (intptr_t)b);
 }
 
 isl_set *footprint_or(isl_set *a, isl_set *b) {

@@ -71,6 +71,14 @@ interval set_bounds(isl_set *set, int dimension);
 /* The coordinates of all points, one after another; a count of -1 if there are more than `most`. */
 number_list set_points(isl_set *set, int most);
 
+/* The same set, map or function with fewer parts, or one that agrees with it within `context`. Use these and
+ * never isl's own coalesce or gist. */
+isl_set *set_simplified(isl_set *set);
+isl_map *map_simplified(isl_map *map);
+isl_pw_aff *function_simplified(isl_pw_aff *function);
+isl_set *set_given(isl_set *set, isl_set *context);
+isl_pw_aff *function_given(isl_pw_aff *function, isl_set *context);
+
 isl_pw_aff *function_constant(int dimensions, int64_t value);
 isl_pw_aff *function_variable(int dimensions, int dimension);
 /* constant + the sum of coefficients[d] * dimension d. */

@@ -73,7 +73,7 @@ static void leave_block(walk *w, int b) {
     return;
   }
   isl_set *ways[2] = {condition.yes, condition.no};
-  for (int i = 0; i < 2; i++) may->edge[i] = unless_empty(ISL1(set_coalesce, set_and(may->reached, ways[i])));
+  for (int i = 0; i < 2; i++) may->edge[i] = unless_empty(set_simplified(set_and(may->reached, ways[i])));
   for (int i = 0; i < 2; i++)
     if (!may->edge[!i])
       may->edge[i] = may->reached, must->edge[i] = must->reached;
@@ -91,7 +91,7 @@ static isl_set *after_last_turn(isl_set *entered, isl_set *continued, int counte
   for (int d = 0; d < POINT; d++)
     later = d == counter ? isl_map_order_lt(later, isl_dim_in, d, isl_dim_out, d)
                          : isl_map_equate(later, isl_dim_in, d, isl_dim_out, d);
-  return KEEP(isl_set_coalesce(isl_set_apply(COPY(last), later)));
+  return set_simplified(KEEP(isl_set_apply(COPY(last), later)));
 }
 
 static void bound_loop(walk *w, int l) {
@@ -155,9 +155,9 @@ static void describe_address(walk *w, site *it, int operand) {
   value offset = exact_operand(&w->e, it->node, operand, true);
   if (!offset.function) return;
   isl_pw_aff *function = ISL2(pw_aff_intersect_domain, offset.function, it->domain);
-  it->offsets = KEEP(isl_map_coalesce(isl_map_project_out_all_params(isl_map_from_pw_aff(COPY(function)))));
+  it->offsets = map_simplified(KEEP(isl_map_project_out_all_params(isl_map_from_pw_aff(COPY(function)))));
   if (!has_choices(function))
-    it->offset = KEEP(isl_pw_aff_drop_unused_params(isl_pw_aff_coalesce(COPY(function))));
+    it->offset = ISL1(pw_aff_drop_unused_params, function_simplified(function));
   else if (holds(isl_map_is_single_valued(it->offsets)))
     it->offset = function_of_map(it->offsets, 0);
   else

@@ -66,8 +66,8 @@ static value restricted(value a, isl_set *where) {
 /* The two have disjoint domains. */
 static value either(value a, value b) {
   if (!a.function || !b.function || a.bases != b.bases || (a.bases && a.base != b.base)) return unknown;
-  isl_pw_aff *both = isl_pw_aff_coalesce(isl_pw_aff_union_add(COPY(a.function), COPY(b.function)));
-  return (value){KEEP(both), fmin(a.low, b.low), fmax(a.high, b.high), a.base, a.bases};
+  isl_pw_aff *both = function_simplified(ISL2(pw_aff_union_add, a.function, b.function));
+  return (value){both, fmin(a.low, b.low), fmax(a.high, b.high), a.base, a.bases};
 }
 
 /* A number below `count` that data pick at node `n`. */
@@ -155,7 +155,7 @@ static value extreme(const evaluator *e, int n, bool is_most, value a, value b) 
       is_most ? ISL2(pw_aff_max, a.function, b.function) : ISL2(pw_aff_min, a.function, b.function);
   isl_set *where = e->summary->blocks[node_at(e, n)->block].reached;
   /* Most clamps never act in one direction; dropping those pieces keeps their products small. */
-  if (where) function = KEEP(isl_pw_aff_coalesce(isl_pw_aff_gist(COPY(function), COPY(where))));
+  if (where) function = function_given(function, where);
   return (value){function, pick(a.low, b.low), pick(a.high, b.high)};
 }
 

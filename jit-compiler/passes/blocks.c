@@ -97,7 +97,7 @@ typedef struct guards {
 static guards find_guards(isl_map *points, int repeats, isl_set *context) {
   isl_set *visits = set_and(ISL1(map_domain, points), context), *any = set_free_dimensions(visits, REPEAT, 1);
   isl_set *possible = set_within(any, REPEAT, (interval){0, repeats}), *skipped = set_minus(possible, visits);
-  return (guards){ISL2(set_gist, any, context), ISL2(set_gist, visits, possible),
+  return (guards){set_given(any, context), set_given(visits, possible),
                   set_is_empty(skipped) ? repeats : (int)set_bounds(skipped, REPEAT).low};
 }
 

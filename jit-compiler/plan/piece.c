@@ -57,7 +57,7 @@ static isl_set *steering_to(const cutter *c, const piece *it, const site *s, con
   isl_set *taken =
       ISL1(map_domain, ISL2(map_intersect, reached,
                             map_of_functions(1, (isl_pw_aff *[]){function_linear(length, weights, start)})));
-  return ISL1(set_coalesce, ISL1(set_detect_equalities, taken));
+  return set_simplified(ISL1(set_detect_equalities, taken));
 }
 
 /* None if the site cannot take its cell from registers. */
@@ -82,7 +82,7 @@ static tap_list find_taps(const cutter *c, const piece *it, const site *s) {
     isl_map *this_one = COPY(distance);
     for (int d = 0; d < CELL_AND_INNER; d++)
       this_one = isl_map_fix_val(this_one, isl_dim_out, d, isl_number(at[d]));
-    isl_set *when = KEEP(isl_set_coalesce(isl_set_compute_divs(isl_map_domain(this_one))));
+    isl_set *when = set_simplified(KEEP(isl_set_compute_divs(isl_map_domain(this_one))));
     PUSH(taps,
          (tap){{at[0], at[1], at[2]},
                (int)at[AXES],
@@ -123,7 +123,7 @@ static void finish_variant(const piece *it, isl_set *cells, variant *v) {
     if (taps && !v->slice->live[n]) taps->count = 0;
     if (!v->slice->live[n]) continue;
     if (taps && taps->count > 1)
-      EACH (t, *taps) t->test = ISL2(set_gist, t->test, set_padded(cells, isl_set_dim(t->test, isl_dim_set)));
+      EACH (t, *taps) t->test = set_given(t->test, set_padded(cells, isl_set_dim(t->test, isl_dim_set)));
     bool touches_memory =
         at->opcode == LLVMLoad || at->opcode == LLVMStore || at->role == ROLE_COPY || at->role == ROLE_FILL;
     if ((touches_memory && !(taps && taps->count)) || (is_division(at) && at->operands.at[1] >= 0))
@@ -141,7 +141,7 @@ const variant *variant_within(const piece *it, const interval *box) {
   if (*known) return *known;
   variant v = {.taps = NEW(tap_list, it->summary->sites.count)};
   if (!sets_meet(it->cells, inside)) return *known = CLONE(&v);
-  if (!set_covers(it->cells, inside)) v.condition = ISL2(set_gist, it->cells, inside);
+  if (!set_covers(it->cells, inside)) v.condition = set_given(it->cells, inside);
   isl_set *cells = v.condition ? set_and(it->cells, inside) : inside;
   for (int i = 0; i < it->summary->sites.count; i++)
     EACH (t, it->whole.taps[i]) {
@@ -184,7 +184,7 @@ static void add_piece(cutter *c, int_list stores, isl_map *thread) {
                               KEEP(isl_map_add_dims(COPY(thread), isl_dim_in, COUNTERS)),
                               .whole.taps = NEW(tap_list, s->sites.count)}));
   it->whole.condition = it->cells =
-      KEEP(isl_set_coalesce(isl_set_compute_divs(isl_map_domain(COPY(it->thread)))));
+      set_simplified(KEEP(isl_set_compute_divs(isl_map_domain(COPY(it->thread)))));
   for (int axis = 0; axis < AXES; axis++)
     it->box[axis] = axis < c->f->axes ? set_bounds(it->cells, axis) : (interval){0, 1};
   const slice *needed = slice_for(it, it->cells, NULL);

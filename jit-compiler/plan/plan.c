@@ -6,10 +6,14 @@
 #include "plan/export.h"
 #include "target/target.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 /* Launches are grouped this many at a time, which keeps planning linear. Most loop periods divide it. */
 enum { WINDOW = 240, TOLERATED_SPILL = 96 };
+
+/* The processor time that analysis and search may take for one region. Past it, launches run as they are. */
+static const double HURRIED_SECONDS = 0.75, PATIENT_SECONDS = 8;
 
 typedef struct planning {
   planner p;
@@ -42,6 +46,7 @@ static kfjit_resources compile(planning *it, fused_kernel *k, const kfjit_step *
   if (it->store->find(it->store->context, step->code, &resources)) return resources;
   require(kfjit_verify(k->e->module));
   optimize_kernel(p->jit, k);
+  scope_poll();
   if (step->starts_early) avoid_read_only_cache(k);
   dump_ir(p, "optimized.ll", k);
   kfjit_code *code = NEW(kfjit_code, 1);
@@ -130,7 +135,9 @@ static void plan_window(planning *it, int first, int end) {
         i > 0,
         i + 1 < bundles.count,
         {.launch_count = 1, .launches = (uint32_t *)bundles.at[i].launches.at, .schedule = "as recorded"}};
+    double left = scope_allow_seconds(INFINITY);
     refusal why = bundles.at[i].parts.count ? attempt(compile_bundle, &c) : (refusal){NULL, -1};
+    scope_allow_seconds(left);
     PUSH(it->draft.steps, c.step);
     if (!why.reason) continue;
     groups = without_bundle(p, groups, &bundles.at[i], why);
@@ -144,9 +151,13 @@ static void plan_window(planning *it, int first, int end) {
 
 static void make_plan(void *context) {
   planning *it = context;
+  const kfjit_options *options = it->p.options;
+  scope_watch(options->cancelled);
+  scope_allow_seconds(options->always ? INFINITY : options->hurried ? HURRIED_SECONDS : PATIENT_SECONDS);
   it->p.region = analyze_region(it->recorded);
   for (int first = 0; first < it->p.region->launches.count; first += WINDOW)
     plan_window(it, first, MIN(first + WINDOW, it->p.region->launches.count));
+  it->p.left_for_later |= scope_allow_seconds(INFINITY) <= 0 && options->hurried;
   it->result = export_plan(&it->p, &it->draft);
 }
 

@@ -70,7 +70,7 @@ static isl_map *resident_points(const block_plan *plan, const summary *s) {
 
 /* Finding the equalities is what removes the divisions. */
 static isl_map *composed(isl_map *points, isl_map *elements) {
-  return REMEMBERED(KEEP(isl_map_coalesce(isl_map_remove_redundancies(
+  return REMEMBERED(map_simplified(KEEP(isl_map_remove_redundancies(
                         isl_map_detect_equalities(isl_map_copy(map_then(points, elements)))))),
                     (intptr_t)points, (intptr_t)elements);
 }
@@ -112,7 +112,7 @@ typedef struct followers {
 static instance deal_out(isl_map *reached, followers by) {
   isl_map *takes = ISL2(map_intersect_range, reached, ISL1(map_domain, by.thread));
   if (!is_function(map_reversed(takes)) || holds(isl_map_is_empty(takes))) return (instance){0};
-  isl_map *first = is_function(takes) ? takes : KEEP(isl_map_coalesce(isl_map_lexmin(COPY(takes))));
+  isl_map *first = is_function(takes) ? takes : map_simplified(ISL1(map_lexmin, takes));
   int64_t stride = 0, repeats = 1;
   if (first != takes) {
     isl_set *beyond_first = ISL1(map_range, ISL2(map_sum, takes, ISL1(map_neg, first)));
@@ -125,8 +125,7 @@ static instance deal_out(isl_map *reached, followers by) {
           *element = ISL2(map_sum, map_then(widened, first), map_of_functions(1, &step));
   element =
       ISL2(map_intersect_domain, element, set_within(set_universe(VISIT), REPEAT, (interval){0, repeats}));
-  isl_map *runs =
-      KEEP(isl_map_coalesce(isl_map_intersect(COPY(element), isl_map_copy(map_then(widened, takes)))));
+  isl_map *runs = map_simplified(ISL2(map_intersect, element, map_then(widened, takes)));
   int length = isl_map_dim(by.thread, isl_dim_out);
   return (instance){.cut = by.cut,
                     .element = element,

@@ -94,9 +94,9 @@ static int64_t least_of(isl_set *set) { return set_bounds(set, 0).low; }
 
 static pattern find_pattern(isl_map *reached) {
   if (!is_function(map_reversed(reached))) return (pattern){0};
-  isl_map *first = KEEP(isl_map_coalesce(isl_map_lexmin(COPY(reached))));
+  isl_map *first = map_simplified(ISL1(map_lexmin, reached));
   isl_set *distances =
-      KEEP(isl_set_coalesce(isl_map_range(isl_map_sum(COPY(reached), isl_map_neg(COPY(first))))));
+      set_simplified(KEEP(isl_map_range(isl_map_sum(COPY(reached), isl_map_neg(COPY(first))))));
   interval span = set_bounds(distances, 0);
   pattern dense = {first, span.high, span.high, span.high};
   isl_set *gaps = set_minus(set_box(1, &span), distances);
@@ -115,7 +115,7 @@ static isl_pw_aff *find_slot(isl_map *element, isl_map *first_of_visit, int64_t 
   isl_map *slot =
       map_then(ISL2(map_sum, element, ISL1(map_neg, first_of_visit)), map_of_functions(1, &squeezed));
   isl_pw_aff *function = function_of_map(slot, 0);
-  return ISL2(pw_aff_gist, function, ISL1(pw_aff_domain, function));
+  return function_given(function, ISL1(pw_aff_domain, function));
 }
 
 /* The port whose visits a site follows: its instance's, or one of its own launch that reaches the same
