@@ -35,6 +35,9 @@ endif()
 add_subdirectory(frontend)
 add_subdirectory(fusion)
 add_subdirectory(differential)
+if(NOT CMAKE_C_FLAGS MATCHES -fsanitize) # it handles faults and switches stacks itself
+  add_subdirectory(generated)
+endif()
 add_subdirectory(unit)
 add_subdirectory(passes)
 if(KFUSE_CUDA_INCLUDE AND KFUSE_NVCC AND NOT CMAKE_C_FLAGS MATCHES -fsanitize) # nvcc would not link those

@@ -13,19 +13,20 @@ static const job_buffer *find_buffer(const job *parsed, const char *name, size_t
   return NULL;
 }
 
-/* `text` is NAME or NAME+ELEMENTS. */
+/* `text` is NAME, NAME+ELEMENTS or NAME-ELEMENTS. */
 static kf_status read_pointer(const job *parsed, const char *text, uint64_t *bits) {
   const job_buffer *buffer = find_buffer(parsed, text, strlen(text));
-  const char *plus = strrchr(text, '+');
+  const char *sign = NULL;
+  for (const char *at = text; (at = strpbrk(at, "+-")); at++) sign = at;
   unsigned long long offset = 0;
-  if (!buffer && plus && (buffer = find_buffer(parsed, text, (size_t)(plus - text)))) {
+  if (!buffer && sign && (buffer = find_buffer(parsed, text, (size_t)(sign - text)))) {
     char *end;
-    offset = strtoull(plus + 1, &end, 10);
-    if (*end || end == plus + 1 || offset > buffer->count)
+    offset = strtoull(sign + 1, &end, 10);
+    if (*end || end == sign + 1 || offset > buffer->count)
       return WRONG("in '%s', the offset must be a whole number from 0 to %zu", text, buffer->count);
   }
   if (!buffer) return WRONG("no buffer is named '%s'", text);
-  *bits = (uintptr_t)buffer->memory + offset * buffer->type->size;
+  *bits = (uintptr_t)buffer->memory + (sign && *sign == '-' ? -offset : offset) * buffer->type->size;
   return KF_OK;
 }
 

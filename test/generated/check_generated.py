@@ -1,0 +1,179 @@
+"""Generates kernels and programs, and holds kfuse's results against g++'s build, or nvcc's on a GPU."""
+
+import argparse
+import collections
+import dataclasses
+import json
+import multiprocessing
+import os
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import reproducer
+from programs import PROGRAMS_PER_MODULE, Module
+from running import Outcome, Runner
+from toolchain import Toolchain, gpu_architecture
+
+SKIPPED = 77
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    add = parser.add_argument
+    add("prefix", type=Path, help="the build folder, or an unpacked bundle")
+    add("--device", choices=["host", "cuda"], default="host", help="where programs run")
+    add("--first", type=int, default=0, help="the first seed")
+    add("--count", type=int, default=100, help="how many seeds, of which about a third are passed over")
+    add(
+        "--per-module", type=int, default=PROGRAMS_PER_MODULE, help="run only so many programs of each module"
+    )
+    add(
+        "--workers",
+        type=int,
+        default=len(os.sched_getaffinity(0)),
+        help="processes, each with its CUDA context",
+    )
+    add("--seconds", type=float, default=float("inf"), help="start no program after this time")
+    add("--sweep-seconds", type=float, default=float("inf"), help="end a sweep at a size that takes longer")
+    add("--patience", type=float, default=120, help="the seconds after which a program has failed")
+    add("--form", choices=["bitcode", "ptx"], help="in place of each module's own")
+    add(
+        "--traced-stores",
+        type=int,
+        default=600,
+        help="how many of a program's stores the host checks one by one",
+    )
+    add("--modules", type=Path, help="a folder that keeps compiled modules")
+    add("--bitcode-only", action="store_true", help="only fill --modules with what needs clang")
+    add("--failures", type=Path, default=Path("failures"), help="the folder for reproducers")
+    add("--shrink", type=int, default=2, help="how many failures of each kind get a reproducer")
+    add("--replay", type=Path, metavar="FOLDER", help="run a reproducer instead")
+    return parser.parse_args()
+
+
+def seeds_by_module(options: argparse.Namespace) -> list[range]:
+    seeds = range(options.first, options.first + options.count)
+    return [
+        range(max(start, seeds.start), min(start + PROGRAMS_PER_MODULE, seeds.stop))
+        for start in range(seeds.start - seeds.start % PROGRAMS_PER_MODULE, seeds.stop, PROGRAMS_PER_MODULE)
+    ]
+
+
+class Worker:
+    """Takes a module at a time, and keeps its runner from one to the next."""
+
+    current: "Worker"
+
+    def __init__(self, options: argparse.Namespace, toolchain: Toolchain, deadline: float) -> None:
+        self.options, self.toolchain, self.deadline = options, toolchain, deadline
+        self.runner = Runner(toolchain, options.patience, options.traced_stores)
+        Worker.current = self
+
+    def module(self, seed: int) -> Module:
+        module = Module(seed // PROGRAMS_PER_MODULE)
+        module.settings = dataclasses.replace(module.settings, form=self.options.form or module.settings.form)
+        return module
+
+    def run(self, seeds: range) -> dict[int, Outcome]:
+        module, outcomes = self.module(seeds[0]), dict[int, Outcome]()
+        if self.options.bitcode_only and module.settings.form == "bitcode":
+            self.toolchain.bitcode(module.source())
+        if self.options.bitcode_only or time.monotonic() > self.deadline:
+            return outcomes
+        self.runner.use(
+            self.toolchain.request(module.source(), module.settings.form), module.settings, module.number
+        )
+        dropped_sweep = None
+        for program in module.programs():
+            if len(outcomes) == self.options.per_module or time.monotonic() > self.deadline:
+                break
+            if program.seed not in seeds or program.sweep_start == dropped_sweep:
+                continue
+            outcome = outcomes[program.seed] = self.runner.run(program.job, program.options)
+            if outcome.fault:
+                print(f"seed {program.seed}: {outcome.fault}", flush=True)
+            # More sizes of a sequence that fails or does not fuse would show little.
+            if not outcome.schedules or outcome.seconds > self.options.sweep_seconds:
+                dropped_sweep = program.sweep_start
+        return outcomes
+
+    def shrink(self, seed: int, failure: Outcome) -> None:
+        module = self.module(seed)
+        programs = module.programs()
+        start = programs[seed % PROGRAMS_PER_MODULE].sweep_start
+        sweep = [each for each in programs if start <= each.seed <= seed]
+        finding = reproducer.leave(
+            self.runner, module, sweep, failure, self.options.failures / f"seed-{seed}"
+        )
+        print(f"seed {seed}: {finding}", flush=True)
+
+
+def run_batch(seeds: range) -> dict[int, Outcome]:
+    return Worker.current.run(seeds)
+
+
+def shrink(seed: int, failure: Outcome) -> None:
+    Worker.current.shrink(seed, failure)
+
+
+def summarize(outcomes: dict[int, Outcome], failures: dict[str, list[int]], seconds: float) -> int:
+    schedules = collections.Counter(name for each in outcomes.values() for name in each.schedules)
+    fused, failed = sum(bool(each.schedules) for each in outcomes.values()), sum(map(len, failures.values()))
+    print(f"Programs that used each schedule: {json.dumps(dict(schedules.most_common()))}")
+    print(f"Programs planned again after a spill: {sum(each.spilled for each in outcomes.values())}")
+    slowest = sorted(outcomes, key=lambda seed: -outcomes[seed].seconds)[:5]
+    print(f"Slowest seeds: {', '.join(f'{seed} ({outcomes[seed].seconds:.1f} s)' for seed in slowest)}")
+    for kind, seeds in failures.items():
+        print(f"{len(seeds)} with {kind}: {' '.join(map(str, seeds[:20]))}")
+    print(
+        f"{len(outcomes) - failed} passed, of which {fused} fused, and {failed} failed, in {seconds:.0f} s",
+        flush=True,
+    )
+    return int(failed > 0 or not fused)
+
+
+def check(options: argparse.Namespace, toolchain: Toolchain) -> int:
+    start, batches = time.monotonic(), seeds_by_module(options)
+    setup = (options, toolchain, start + options.seconds)
+    with multiprocessing.Pool(min(options.workers, len(batches)), Worker, setup) as pool:
+        outcomes = {seed: each for batch in pool.imap(run_batch, batches) for seed, each in batch.items()}
+        if options.bitcode_only:
+            return 0
+        failures = collections.defaultdict(list)
+        for seed, outcome in outcomes.items():
+            if outcome.kind:
+                failures[outcome.kind].append(seed)
+        status = summarize(outcomes, failures, time.monotonic() - start)
+        chosen = [(seed, outcomes[seed]) for seeds in failures.values() for seed in seeds[: options.shrink]]
+        pool.starmap(shrink, chosen, chunksize=1)
+    return status
+
+
+def main() -> int:
+    options = parse_options()
+    with tempfile.TemporaryDirectory() as temporary:
+        toolchain = Toolchain(
+            options.prefix.resolve(), (options.modules or Path(temporary)).resolve(), options.device
+        )
+        toolchain.folder.mkdir(parents=True, exist_ok=True)
+        if options.device == "cuda" and not gpu_architecture(toolchain.kfuse):
+            print("skipped: there is no GPU")
+            return SKIPPED
+        if not shutil.which("nvcc") and options.form != "bitcode":
+            sys.exit("There is no nvcc on the path. Without it, only --form bitcode runs.")
+        if not options.replay:
+            return check(options, toolchain)
+        runner = Runner(toolchain, options.patience, options.traced_stores)
+        outcome = reproducer.replay(runner, options.replay)
+        runner.close()
+        print(outcome.report + (outcome.fault or "passed"))
+        return int(bool(outcome.fault))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
