@@ -40,6 +40,17 @@ typedef struct kfjit_region {
   void *context;
 } kfjit_region;
 
+/* How far before its array a pointer may lie so that it is indexed from 1: an element's bytes. */
+enum { KFJIT_ONE_BASED_BYTES = 64 };
+
+/* The bytes from a pointer that its launch may access through it; none if there are none or data decide. */
+typedef struct kfjit_reach {
+  int64_t low, high;
+} kfjit_reach;
+
+/* Fills in `reaches`, which has a zeroed item for each of the region's values. */
+KF_MUST_USE kf_status kfjit_find_reaches(kfjit *jit, const kfjit_region *region, kfjit_reach *reaches);
+
 /* What the driver made of some fused code. */
 typedef struct kfjit_resources {
   uint32_t registers;   /* per thread; 0 if unknown */

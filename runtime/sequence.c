@@ -1,6 +1,7 @@
 /* A sequence is a kept recording with a runner of its own, so that no queue can evict its program. */
 #include "module.h"
 #include "queue.h"
+#include "rebind.h"
 
 struct kf_sequence {
   resource resource;
@@ -8,6 +9,7 @@ struct kf_sequence {
   request request;
   bool required;
   runner runner;
+  rebinder rebinder;
   allocation_list freed;
   program *current; /* NULL after a change */
 };
@@ -31,6 +33,7 @@ static kf_status release(kf_sequence *sequence) {
   VECTOR_FOR (memory, sequence->freed)
     kf_keep_first(&status, allocations_release(sequence->runner.device, *memory, NULL));
   free(sequence->freed.items);
+  free(sequence->rebinder.reaches);
   recording_release(&sequence->recording);
   free(sequence);
   return status;
@@ -62,6 +65,7 @@ kf_status kf_fusion_finish(kf_queue *queue, unsigned flags, kf_sequence **sequen
   kf_sequence *finished = calloc(1, sizeof *finished);
   if (!finished) return kf_out_of_memory();
   finished->runner.device = queue->device;
+  finished->rebinder = (rebinder){.device = queue->device, .record = &finished->recording};
   LOCKED(&queue->lock);
   kf_status status = copy_region(queue, flags, finished);
   if (status) {
@@ -103,29 +107,6 @@ kf_status kf_sequence_replay(kf_sequence *sequence, kf_queue *queue) {
   return status;
 }
 
-static bool has_field_in(const kf_layout *layout, uint32_t offset, uint32_t size) {
-  for (const kf_slot *field = layout->fields; field < layout->fields + layout->field_count; field++)
-    if (ranges_overlap(field->offset, field->size, offset, size)) return true;
-  return false;
-}
-
-/* Steps `cursor`, from 0, through the offsets of the parameter block that may hold an address. A pointer that
- * PTX only passes along shows as an integer, and a kernel that could not be read may have no fields at all.
- */
-static bool next_address(const kf_layout *layout, uint32_t *cursor, uint32_t *offset) {
-  while (*cursor < layout->field_count) {
-    const kf_slot *field = &layout->fields[(*cursor)++];
-    *offset = field->offset;
-    if (field->size == sizeof(void *) && field->kind != KF_VALUE_FLOAT) return true;
-  }
-  while (!layout->self_contained) {
-    *offset = ((*cursor)++ - layout->field_count) * sizeof(void *);
-    if (*offset + sizeof(void *) > layout->parameter_bytes) break;
-    if (!has_field_in(layout, *offset, sizeof(void *))) return true;
-  }
-  return false;
-}
-
 kf_status kf_sequence_set_argument(kf_sequence *sequence, uint32_t launch, uint32_t parameter,
                                    kf_argument argument) {
   REQUIRE(sequence);
@@ -139,46 +120,9 @@ kf_status kf_sequence_set_argument(kf_sequence *sequence, uint32_t launch, uint3
     return kf_fail(KF_INVALID_ARGUMENT, "%s: there is no parameter %u among %u", layout->name, parameter,
                    layout->parameter_count);
   KF_TRY(check_argument(call->kernel, parameter, argument));
-  const kf_slot *slot = &layout->parameters[parameter];
-  unsigned char *block = record->parameters.items + call->offset;
-
-  /* What was given up was the old use of an address, not whatever array lies there now. */
-  for (uint32_t cursor = 0, offset; next_address(layout, &cursor, &offset);) {
-    uint64_t address;
-    if (offset < slot->offset || offset + sizeof address > slot->offset + slot->size) continue;
-    memcpy(&address, (const char *)argument.value + (offset - slot->offset), sizeof address);
-    if (memcmp(block + offset, &address, sizeof address) == 0) continue;
-    VECTOR_REMOVE_IF(discard, record->discards, ranges_overlap(discard->address, discard->size, address, 1));
-  }
-  memcpy(block + slot->offset, argument.value, slot->size);
+  KF_TRY(rebind_parameter(&sequence->rebinder, launch, &layout->parameters[parameter], argument.value));
   sequence->current = NULL;
   return KF_OK;
-}
-
-typedef struct rebinding {
-  size_t count;
-  void *const *from, *const *to;
-  const size_t *sizes;
-} rebinding;
-
-/* Moves `size` bytes at `address` if they lie in one of the old ranges. */
-static bool move(const rebinding *moves, uint64_t *address, uint64_t size) {
-  for (size_t i = 0; i < moves->count; i++) {
-    uint64_t offset = *address - (uintptr_t)moves->from[i];
-    if (offset >= moves->sizes[i] || size > moves->sizes[i] - offset) continue;
-    *address = (uintptr_t)moves->to[i] + offset;
-    return true;
-  }
-  return false;
-}
-
-/* A discard that stays behind must not claim an array that moves in under it. */
-static bool keeps_discard(const rebinding *moves, kfjit_discard *discard) {
-  if (move(moves, &discard->address, discard->size)) return true;
-  for (size_t i = 0; i < moves->count; i++)
-    if (ranges_overlap(discard->address, discard->size, (uintptr_t)moves->to[i], moves->sizes[i]))
-      return false;
-  return true;
 }
 
 kf_status kf_sequence_rebind(kf_sequence *sequence, size_t count, void *const *from, void *const *to,
@@ -188,17 +132,8 @@ kf_status kf_sequence_rebind(kf_sequence *sequence, size_t count, void *const *f
   REQUIRE(from);
   REQUIRE(to);
   REQUIRE(sizes);
-  rebinding moves = {count, from, to, sizes};
-  recording *record = &sequence->recording;
-  VECTOR_FOR (call, record->calls) {
-    for (uint32_t cursor = 0, offset; next_address(&call->kernel->layout, &cursor, &offset);) {
-      unsigned char *at = record->parameters.items + call->offset + offset;
-      uint64_t address;
-      memcpy(&address, at, sizeof address);
-      if (move(&moves, &address, 1)) memcpy(at, &address, sizeof address);
-    }
-  }
-  VECTOR_REMOVE_IF(discard, record->discards, !keeps_discard(&moves, discard));
+  KF_TRY(
+      rebind_arrays(&sequence->rebinder, &(moves){.count = count, .from = from, .to = to, .sizes = sizes}));
   sequence->current = NULL;
   return KF_OK;
 }

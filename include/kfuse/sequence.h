@@ -25,7 +25,8 @@ KF_MUST_USE kf_status kf_sequence_replay(kf_sequence *sequence, kf_queue *queue)
 KF_MUST_USE kf_status kf_sequence_set_argument(kf_sequence *sequence, uint32_t launch, uint32_t parameter,
                                                kf_argument argument);
 /* Moves every pointer argument and discard within `size` bytes of from[i] to the same offset from to[i], for
- * all i at once, so that two arrays can be swapped. A 64-bit integer that holds such an address moves too. */
+ * all i at once, so that two arrays can be swapped. A 64-bit integer that holds such an address moves too.
+ * A pointer just outside its array, such as an end pointer or a one-based one, moves with that array. */
 KF_MUST_USE kf_status kf_sequence_rebind(kf_sequence *sequence, size_t count, void *const *from,
                                          void *const *to, const size_t *sizes);
 

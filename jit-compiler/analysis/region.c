@@ -12,19 +12,36 @@ typedef struct reach {
 
 typedef LIST(reach) reach_list;
 
-interval allocations_at(const kfjit_region *recorded, uint64_t address, bool either_side) {
-  interval found = {0, 0};
-  for (uint64_t back = 0, base = 0, size = 0; back <= either_side; back++)
-    if (recorded->find_allocation &&
-        recorded->find_allocation(recorded->context, address - back, &base, &size))
-      found = interval_hull(found, (interval){(int64_t)base, (int64_t)(base + size)});
-    else if (!back)
-      break;
+static interval allocation_at(const kfjit_region *recorded, uint64_t address) {
+  uint64_t base = 0, size = 0;
+  return recorded->find_allocation && recorded->find_allocation(recorded->context, address, &base, &size)
+             ? (interval){(int64_t)base, (int64_t)(base + size)}
+             : (interval){0, 0};
+}
+
+/* Programs keep pointers that lie outside their arrays, to index from 1 or back from the end. One that lands
+ * in the middle of an allocation may therefore be meant for any other. One at the start is meant for that
+ * allocation, for the one that ends there, or for one that begins within an element's length. */
+static interval indexed_from(const kfjit_region *recorded, uint64_t pointer) {
+  interval own = allocation_at(recorded, pointer);
+  if (!interval_size(own) || own.low != (int64_t)pointer) return (interval){0, 0};
+  interval found = interval_hull(own, allocation_at(recorded, pointer - 1));
+  while (found.high <= own.low + KFJIT_ONE_BASED_BYTES) {
+    interval next = {0, 0};
+    for (int64_t at = found.high; at <= own.low + KFJIT_ONE_BASED_BYTES && !interval_size(next); at++)
+      next = allocation_at(recorded, at);
+    if (!interval_size(next)) break;
+    found.high = next.high;
+  }
   return found;
 }
 
+interval allocations_at(const kfjit_region *recorded, uint64_t address, bool indexed) {
+  return (indexed ? indexed_from : allocation_at)(recorded, address);
+}
+
 static void note_lookup(region *r, lookup it) {
-  void **noted = MEMO(it.value, it.either_side);
+  void **noted = MEMO(it.value, it.indexed);
   if (!*noted) PUSH(r->lookups, it);
   *noted = r;
 }

@@ -41,7 +41,7 @@ typedef struct launch {
 /* That the proof rests on where the allocation behind a pointer begins and ends. */
 typedef struct lookup {
   uint32_t value;
-  bool either_side;
+  bool indexed;
 } lookup;
 
 typedef struct region {
@@ -55,9 +55,9 @@ typedef struct region {
 
 region *analyze_region(const kfjit_region *recorded);
 
-/* The addresses of the allocation that holds `address`; empty if unknown. With `either_side`, also one that
- * ends there: a pointer to its end may be indexed backwards. */
-interval allocations_at(const kfjit_region *recorded, uint64_t address, bool either_side);
+/* The addresses of the allocation that holds `address` or, if `indexed`, of all that a pointer with that
+ * value may be indexed into. Empty if unknown. */
+interval allocations_at(const kfjit_region *recorded, uint64_t address, bool indexed);
 static inline interval discarded_bytes(const kfjit_discard *d, uint64_t base) {
   int64_t low = MAX(MIN((int64_t)(d->address - base), UNBOUNDED / 2), -UNBOUNDED / 2);
   return (interval){low, low + (int64_t)MIN(d->size, (uint64_t)UNBOUNDED / 4)};

@@ -43,8 +43,8 @@ static void add_field_conditions(const region *r, const launch *l, condition_lis
   }
 }
 
-static interval allocation_around(const kfjit_region *recorded, uint32_t value, bool either_side) {
-  interval found = allocations_at(recorded, recorded->values[value], either_side);
+static interval allocation_around(const kfjit_region *recorded, uint32_t value, bool indexed) {
+  interval found = allocations_at(recorded, recorded->values[value], indexed);
   int64_t pointer = (int64_t)recorded->values[value];
   return interval_size(found) ? (interval){found.low - pointer, found.high - pointer} : (interval){0, 0};
 }
@@ -63,8 +63,8 @@ const struct kfjit_conditions *conditions_of_region(const region *r, size_t *siz
     }
   }
   EACH (it, r->lookups) {
-    interval found = allocation_around(r->recorded, it->value, it->either_side);
-    PUSH(all, (condition){ALLOCATED, it->value, it->either_side, found.low, found.high});
+    interval found = allocation_around(r->recorded, it->value, it->indexed);
+    PUSH(all, (condition){ALLOCATED, it->value, it->indexed, found.low, found.high});
   }
   EACH (l, r->launches) add_field_conditions(r, l, &all);
   *size = sizeof(struct kfjit_conditions) + all.count * sizeof(condition);

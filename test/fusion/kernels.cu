@@ -32,6 +32,15 @@ KERNEL reverse_through_shared(const u32 *in, u32 *out, int offset) {
 KERNEL increment_at(unsigned long long address, int n) {
   if (gid() < n) ((u32 *)address)[gid()]++;
 }
+KERNEL increment_range(u32 *begin, u32 *end) {
+  if (begin + gid() < end) begin[gid()]++;
+}
+KERNEL increment_backward(u32 *end, int n) {
+  if (gid() < n) end[-1 - gid()]++;
+}
+KERNEL increment_from(u32 *shifted, int first, int n) {
+  if (gid() < n) shifted[first + gid()]++;
+}
 KERNEL trap_if(int wanted) {
   if (wanted) __trap();
 }
