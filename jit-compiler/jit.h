@@ -58,10 +58,14 @@ typedef struct kfjit_field {
   uint64_t extent;      /* KFJIT_VARIABLE: its bytes */
   bool read, written;   /* pointers and variables: what the kernel may do through it */
   uint32_t float_size;  /* as in kf_slot */
+  bool untyped;         /* an integer that the kernel only copies, and that may be a float in its source */
 } kfjit_field;
 
+/* Of a parameter block in memory. A parameter may ask for more. */
+enum { KFJIT_BLOCK_ALIGNMENT = 16 };
+
 typedef struct kfjit_parameter {
-  uint32_t offset, size;
+  uint32_t offset, size, alignment;
   bool aggregate; /* otherwise exactly one field starts at `offset` */
 } kfjit_parameter;
 
@@ -77,6 +81,8 @@ typedef struct kfjit_kernel {
   uint32_t static_shared; /* bytes */
   uint32_t max_threads;   /* per block, from __launch_bounds__; 0 for no bound */
   bool self_contained;    /* as in kf_layout */
+  bool stays_text;        /* it is no part of the compiled code, and runs as the user built it */
+  bool uses_variables;    /* it may, and so must run from the code that holds them */
 } kfjit_kernel;
 
 /* Reads bitcode, textual IR or PTX, and normalizes its kernels. */
@@ -84,6 +90,11 @@ KF_MUST_USE kf_status kfjit_module_load(kfjit *jit, const void *image, size_t si
 void kfjit_module_destroy(kfjit_module *module);
 size_t kfjit_module_kernel_count(const kfjit_module *module);
 const kfjit_kernel *kfjit_module_kernel(const kfjit_module *module, size_t index);
+/* The module's own PTX if any of its kernels stays text, and otherwise NULL. */
+const char *kfjit_module_text(const kfjit_module *module);
+/* Gives a kernel's parameters, and their fields, the offsets that a device has for them. Nothing may be using
+ * the kernel. */
+void kfjit_move_parameters(kfjit_module *module, size_t index, const uint32_t *offsets);
 /* Device code for the unfused kernels and the variables, under their own symbols. */
 KF_MUST_USE kf_status kfjit_module_compile(kfjit_module *module, kfjit_code *code);
 

@@ -5,33 +5,21 @@
 
 enum { MAX_THREADS = 1024, MAX_NAMES_LISTED = 20 };
 
-static kf_value_kind value_kind(kfjit_field_kind kind) {
-  if (kind == KFJIT_INTEGER) return KF_VALUE_INTEGER;
-  return kind == KFJIT_FLOAT ? KF_VALUE_FLOAT : KF_VALUE_POINTER;
+static kf_value_kind value_kind(const kfjit_field *field) {
+  if (field->kind == KFJIT_INTEGER) return field->untyped ? KF_VALUE_BYTES : KF_VALUE_INTEGER;
+  return field->kind == KFJIT_FLOAT ? KF_VALUE_FLOAT : KF_VALUE_POINTER;
 }
 
-kf_status kernel_describe(kf_kernel *kernel, kf_module *module, const kfjit_kernel *jit) {
-  kf_slot *parameters = calloc(jit->parameter_count + jit->field_count + 1, sizeof *parameters);
-  *kernel = (kf_kernel){.module = module,
-                        .jit = jit,
-                        .variables = calloc(jit->field_count + 1, sizeof *kernel->variables),
-                        .layout = {.symbol = jit->symbol,
-                                   .name = jit->name,
-                                   .parameter_bytes = jit->parameter_bytes,
-                                   .parameter_count = jit->parameter_count,
-                                   .parameters = parameters,
-                                   .static_shared = jit->static_shared,
-                                   .self_contained = jit->self_contained,
-                                   .max_threads = jit->max_threads ? jit->max_threads : MAX_THREADS}};
-  if (!parameters || !kernel->variables) return kf_out_of_memory();
-
-  kf_slot *fields = parameters + jit->parameter_count;
+static void describe_slots(kf_kernel *kernel) {
+  const kfjit_kernel *jit = kernel->jit;
+  kf_slot *parameters = (kf_slot *)kernel->layout.parameters, *fields = parameters + jit->parameter_count;
+  kernel->layout.parameter_bytes = jit->parameter_bytes;
   kernel->layout.fields = fields;
+  kernel->layout.field_count = 0;
   for (const kfjit_field *field = jit->fields; field < jit->fields + jit->field_count; field++)
     if (field->kind != KFJIT_VARIABLE)
-      fields[kernel->layout.field_count++] =
-          (kf_slot){value_kind(field->kind), field->offset,    field->size, field->read,
-                    field->written,          field->float_size};
+      fields[kernel->layout.field_count++] = (kf_slot){value_kind(field), field->offset,  field->size,
+                                                       field->read,       field->written, field->float_size};
 
   for (uint32_t i = 0; i < jit->parameter_count; i++) {
     kf_slot *slot = &parameters[i];
@@ -43,6 +31,30 @@ kf_status kernel_describe(kf_kernel *kernel, kf_module *module, const kfjit_kern
       slot->written |= field->written;
     }
   }
+}
+
+static uint32_t largest_alignment(const kfjit_kernel *jit) {
+  uint32_t largest = KFJIT_BLOCK_ALIGNMENT;
+  for (uint32_t i = 0; i < jit->parameter_count; i++)
+    if (jit->parameters[i].alignment > largest) largest = jit->parameters[i].alignment;
+  return largest;
+}
+
+kf_status kernel_describe(kf_kernel *kernel, kf_module *module, const kfjit_kernel *jit) {
+  kf_slot *slots = calloc(jit->parameter_count + jit->field_count + 1, sizeof *slots);
+  *kernel = (kf_kernel){.module = module,
+                        .jit = jit,
+                        .alignment = largest_alignment(jit),
+                        .variables = calloc(jit->field_count + 1, sizeof *kernel->variables),
+                        .layout = {.symbol = jit->symbol,
+                                   .name = jit->name,
+                                   .parameter_count = jit->parameter_count,
+                                   .parameters = slots,
+                                   .static_shared = jit->static_shared,
+                                   .self_contained = jit->self_contained,
+                                   .max_threads = jit->max_threads ? jit->max_threads : MAX_THREADS}};
+  if (!slots || !kernel->variables) return kf_out_of_memory();
+  describe_slots(kernel);
   return KF_OK;
 }
 
@@ -106,26 +118,64 @@ static kf_status find(kf_module *module, const char *name, kf_kernel **found) {
   return match_count == 1 ? KF_OK : fail_with_candidates(module, name, match_count > 1);
 }
 
+/* A block with the device's own offsets is no longer a C struct, and has none of a struct's padding. */
+static void move_parameters(kf_kernel *kernel, const uint32_t *offsets) {
+  bool moved = false;
+  for (uint32_t i = 0; i < kernel->jit->parameter_count; i++)
+    moved |= offsets[i] != kernel->jit->parameters[i].offset;
+  if (!moved) return;
+  kfjit_move_parameters(kernel->module->jit, kernel - kernel->module->kernels, offsets);
+  kernel->alignment = KFJIT_BLOCK_ALIGNMENT;
+  describe_slots(kernel);
+}
+
+static kf_status find_function(kf_kernel *kernel, uint32_t *offsets) {
+  kf_module *module = kernel->module;
+  const kfjit_kernel *jit = kernel->jit;
+  /* An application packs parameters at the offsets of its own code. */
+  bool users =
+      jit->stays_text || (jit->uses_variables && module->users_variables) || (offsets && module->adopted);
+  kfp_code *code = NULL;
+  KF_TRY(module_code(module, users, &code));
+  kfp_function *function;
+  kfp_resources resources = {.parameter_offsets = offsets, .parameter_count = jit->parameter_count};
+  for (uint32_t i = 0; offsets && i < jit->parameter_count; i++) offsets[i] = jit->parameters[i].offset;
+  KF_TRY(PLUGIN(module->device, code_function, code, kernel->layout.symbol, &function, &resources));
+  if (offsets) move_parameters(kernel, offsets);
+  kernel->function = function;
+  if (resources.max_threads && resources.max_threads < kernel->layout.max_threads)
+    kernel->layout.max_threads = resources.max_threads;
+  return KF_OK;
+}
+
+static bool is_over_aligned(const kf_kernel *kernel) {
+  return largest_alignment(kernel->jit) > KFJIT_BLOCK_ALIGNMENT;
+}
+
 /* Done on first use, since a driver may load each function lazily. */
 static kf_status bind(kf_kernel *kernel) {
   kf_module *module = kernel->module;
   LOCKED(&module->lock);
   if (kernel->function) return KF_OK;
-  kfp_code *code = module->code;
   for (uint32_t i = 0; i < kernel->jit->field_count; i++) {
     if (kernel->jit->fields[i].kind != KFJIT_VARIABLE) continue;
     void *address = NULL;
-    KF_TRY(kf_module_variable(module, kernel->jit->fields[i].variable, &address, NULL));
+    KF_TRY(module_variable(module, kernel->jit->fields[i].variable, &address, NULL));
     kernel->variables[i] = (uintptr_t)address;
-    if (module->adopted) code = module->adopted;
   }
-  kfp_function *function;
-  kfp_resources resources = {0};
-  KF_TRY(PLUGIN(module->device, code_function, code, kernel->layout.symbol, &function, &resources));
-  kernel->function = function;
-  if (resources.max_threads && resources.max_threads < kernel->layout.max_threads)
-    kernel->layout.max_threads = resources.max_threads;
-  return KF_OK;
+  if (!is_over_aligned(kernel)) return find_function(kernel, NULL);
+  uint32_t *offsets = calloc(kernel->jit->parameter_count, sizeof *offsets);
+  kf_status status = offsets ? find_function(kernel, offsets) : kf_out_of_memory();
+  free(offsets);
+  return status;
+}
+
+const kf_layout *kf_module_layout(const kf_module *module, size_t index) {
+  if (index >= kf_module_kernel_count(module)) return NULL;
+  kf_kernel *kernel = &module->kernels[index];
+  /* Only the device knows these offsets. If it cannot say, kf_module_kernel will fail too. */
+  if (is_over_aligned(kernel)) kf_status_free(bind(kernel));
+  return &kernel->layout;
 }
 
 kf_status kf_module_kernel(kf_module *module, const char *name, kf_kernel **kernel) {

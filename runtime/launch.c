@@ -151,7 +151,7 @@ kf_status kf_launch_packed(kf_queue *queue, kf_kernel *kernel, kf_range range, c
   if (size) REQUIRE(parameters);
   /* A C struct of the parameters may have padding at its end. */
   uint32_t wanted = kernel->layout.parameter_bytes;
-  if (size < wanted || size > ((wanted + 15U) & ~15U))
+  if (size < wanted || size > ((wanted + kernel->alignment - 1) & -kernel->alignment))
     return kf_fail(KF_INVALID_ARGUMENT, "%s: the parameters have %u bytes, but got %zu", kernel->layout.name,
                    wanted, size);
   LOCKED(&queue->lock);

@@ -8,6 +8,7 @@ enum { MAX_IMAGE_BYTES = 1 << 30 };
 void module_release(kf_module *module) {
   if (--module->references) return;
   if (module->code) PLUGIN(module->device, code_unload, module->code);
+  if (module->own) PLUGIN(module->device, code_unload, module->own);
   for (size_t i = 0; i < module->kernel_count; i++) kernel_clear(&module->kernels[i]);
   free(module->kernels);
   if (module->jit) kfjit_module_destroy(module->jit);
@@ -34,8 +35,12 @@ static kf_status populate(kf_module *module, const void *image, size_t size) {
   size_t count = kfjit_module_kernel_count(module->jit);
   if (!(module->kernels = calloc(count + 1, sizeof *module->kernels))) return kf_out_of_memory();
   module->kernel_count = count;
-  for (size_t i = 0; i < count; i++)
-    KF_TRY(kernel_describe(&module->kernels[i], module, kfjit_module_kernel(module->jit, i)));
+  module->users_variables = module->adopted;
+  for (size_t i = 0; i < count; i++) {
+    const kfjit_kernel *kernel = kfjit_module_kernel(module->jit, i);
+    KF_TRY(kernel_describe(&module->kernels[i], module, kernel));
+    module->users_variables |= kernel->stays_text && kernel->uses_variables;
+  }
   return load_code(module, image, size);
 }
 
@@ -99,16 +104,28 @@ kf_status kf_module_unload(kf_module *module) {
 
 size_t kf_module_kernel_count(const kf_module *module) { return module ? module->kernel_count : 0; }
 
-const kf_layout *kf_module_layout(const kf_module *module, size_t index) {
-  return index < kf_module_kernel_count(module) ? &module->kernels[index].layout : NULL;
+/* The text is loaded whole and unchanged, since its version and target decide what it means. That waits until
+ * it is needed, so that a text which the driver refuses costs only the kernels that depend on it. */
+kf_status module_code(kf_module *module, bool users, kfp_code **code) {
+  const char *text = kfjit_module_text(module->jit);
+  if (users && !module->adopted && !module->own)
+    KF_TRY(PLUGIN(module->device, code_load, text, strlen(text), &module->own));
+  *code = !users ? module->code : module->adopted ? module->adopted : module->own;
+  return KF_OK;
+}
+
+kf_status module_variable(kf_module *module, const char *symbol, void **pointer, size_t *size) {
+  size_t unwanted;
+  kfp_code *owner = NULL;
+  KF_TRY(module_code(module, module->users_variables, &owner));
+  return kf_annotate(PLUGIN(module->device, code_variable, owner, symbol, pointer, size ? size : &unwanted),
+                     "the variable '%s'", symbol);
 }
 
 kf_status kf_module_variable(kf_module *module, const char *symbol, void **pointer, size_t *size) {
   REQUIRE(module);
   REQUIRE(symbol);
   REQUIRE(pointer);
-  size_t unwanted;
-  kfp_code *owner = module->adopted ? module->adopted : module->code;
-  return kf_annotate(PLUGIN(module->device, code_variable, owner, symbol, pointer, size ? size : &unwanted),
-                     "the variable '%s'", symbol);
+  LOCKED(&module->lock);
+  return module_variable(module, symbol, pointer, size);
 }

@@ -16,7 +16,7 @@ typedef enum kf_value_kind {
   KF_VALUE_INTEGER,
   KF_VALUE_FLOAT,
   KF_VALUE_POINTER,
-  KF_VALUE_BYTES /* a struct, or an argument of unstated type */
+  KF_VALUE_BYTES /* a struct, or an argument or field of unstated type */
 } kf_value_kind;
 
 /* A parameter, or one scalar of it. */

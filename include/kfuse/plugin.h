@@ -29,6 +29,10 @@ typedef struct kfp_graph kfp_graph;
 typedef struct kfp_resources {
   uint32_t registers, local_bytes; /* per thread */
   uint32_t max_threads;            /* per block */
+  /* NULL unless a parameter is aligned to more than 16 bytes. Then it holds the offsets that the parameters
+   * would have in a C struct, which a device that places them otherwise corrects. */
+  uint32_t *parameter_offsets;
+  uint32_t parameter_count;
 } kfp_resources;
 
 typedef struct kfp_launch {

@@ -5,10 +5,6 @@
 
 enum { MAX_FIELDS = 512 };
 
-static bool is_field_of(const kfjit_field *field, const kfjit_parameter *parameter) {
-  return field->kind != KFJIT_VARIABLE && field->offset - parameter->offset < parameter->size;
-}
-
 /* An aggregate is put together again on the stack, where SROA takes it apart. */
 static void bind_parameters(ir_builder *e, LLVMValueRef function, const kfjit_kernel *kernel,
                             LLVMValueRef body) {
@@ -18,8 +14,8 @@ static void bind_parameters(ir_builder *e, LLVMValueRef function, const kfjit_ke
     LLVMValueRef old = LLVMGetParam(function, i), value;
     if (parameter->aggregate) {
       value = LLVMBuildAlloca(e->b, LLVMArrayType2(e->i8, parameter->size), "");
-      LLVMSetAlignment(value, 16);
-      for (; field < kernel->field_count && is_field_of(&kernel->fields[field], parameter); field++)
+      LLVMSetAlignment(value, MAX(parameter->alignment, KFJIT_BLOCK_ALIGNMENT));
+      for (; field < kernel->field_count && kfjit_is_field_of(&kernel->fields[field], parameter); field++)
         ir_store(e, LLVMGetParam(body, field),
                  ir_byte_offset(e, value, kernel->fields[field].offset - parameter->offset), 1);
       if (!ir_byval_type(function, i)) value = ir_load(e, LLVMTypeOf(old), value, 1);

@@ -21,6 +21,13 @@ LLVMTypeRef kfjit_padding_type(ir_builder *e) {
   return type;
 }
 
+LLVMTypeRef kfjit_untyped(ir_builder *e, LLVMTypeRef integer) {
+  const char *name = integer == e->i32 ? "kfuse.untyped.32" : "kfuse.untyped.64";
+  LLVMTypeRef type = LLVMGetTypeByName2(e->llvm, name);
+  if (!type) LLVMStructSetBody(type = LLVMStructCreateNamed(e->llvm, name), &integer, 1, false);
+  return type;
+}
+
 static LLVMTypeRef parameter_type(LLVMValueRef kernel, unsigned index) {
   LLVMTypeRef byval = ir_byval_type(kernel, index);
   return byval ? byval : LLVMTypeOf(LLVMGetParam(kernel, index));
@@ -43,8 +50,10 @@ kfjit_parameter *kfjit_lay_out_parameters(LLVMValueRef kernel) {
     uint64_t alignment = LLVMABIAlignmentOfType(layout, type);
     if (byval && align && LLVMGetEnumAttributeValue(align) > alignment)
       alignment = LLVMGetEnumAttributeValue(align);
-    kfjit_parameter parameter = {ir_align_up(end, alignment), LLVMABISizeOfType(layout, type),
-                                 byval || !is_scalar(layout, type)};
+    kfjit_parameter parameter = {.offset = ir_align_up(end, alignment),
+                                 .size = LLVMABISizeOfType(layout, type),
+                                 .alignment = alignment,
+                                 .aggregate = byval || !is_scalar(layout, type)};
     arrput(parameters, parameter);
     end = parameter.offset + parameter.size;
   }
@@ -97,6 +106,7 @@ static void add_fields(description *d, LLVMTypeRef type, uint32_t offset, bool i
       add_fields(d, LLVMStructGetTypeAtIndex(type, i), offset + LLVMOffsetOfElement(layout, type, i),
                  in_union);
     if (in_union) add_bytes(d, d->end, end);
+    if (name && ir_skip(name, "kfuse.untyped.")) arrlast(d->fields).untyped = true;
   } else if (kind == LLVMIntegerTypeKind ||
              (kind == LLVMVectorTypeKind && LLVMGetElementType(type) == d->e->i1)) {
     add_bytes(d, offset, end);
@@ -107,10 +117,34 @@ static void add_fields(description *d, LLVMTypeRef type, uint32_t offset, bool i
   }
 }
 
-static void add_globals(description *d, LLVMValueRef function, kfjit_kernel *kernel) {
+static void add_shared(LLVMValueRef value, ir_map **seen, uint64_t *bytes) {
+  if (!LLVMIsAConstant(value) || ir_map_get(*seen, value)) return;
+  ir_map_put(seen, value, value);
+  if (!LLVMIsAGlobalValue(value)) {
+    for (int i = 0; i < LLVMGetNumOperands(value); i++) add_shared(LLVMGetOperand(value, i), seen, bytes);
+  } else if (ir_space(value) == IR_SHARED && !ir_is_dynamic_shared(value)) {
+    *bytes =
+        ir_align_up(*bytes, ir_global_alignment(value)) +
+        LLVMABISizeOfType(LLVMGetModuleDataLayout(LLVMGetGlobalParent(value)), LLVMGlobalGetValueType(value));
+  }
+}
+
+uint64_t kfjit_static_shared(LLVMValueRef function) {
+  ir_map *seen = NULL;
+  uint64_t bytes = 0;
+  IR_EACH_INSTRUCTION (instruction, function)
+    for (int i = 0; i < LLVMGetNumOperands(instruction); i++)
+      add_shared(LLVMGetOperand(instruction, i), &seen, &bytes);
+  ir_map_free(&seen);
+  return bytes;
+}
+
+static void add_variables(description *d, LLVMValueRef function, kfjit_kernel *kernel) {
   ir_map *seen = NULL;
   IR_EACH_INSTRUCTION (instruction, function) {
     for (int i = 0; i < LLVMGetNumOperands(instruction); i++) {
+      LLVMValueRef callee = LLVMIsAFunction(LLVMGetOperand(instruction, i));
+      kernel->uses_variables |= callee && !LLVMIsDeclaration(callee);
       LLVMValueRef global = LLVMIsAGlobalVariable(LLVMGetOperand(instruction, i));
       if (!global || ir_map_get(seen, global)) continue;
       ir_map_put(&seen, global, global);
@@ -119,9 +153,7 @@ static void add_globals(description *d, LLVMValueRef function, kfjit_kernel *ker
                                          LLVMABISizeOfType(d->e->layout, LLVMGlobalGetValueType(global)),
                                          true, true, 0}));
         arrput(d->types, d->e->ptr);
-      } else if (ir_space(global) == IR_SHARED && !ir_is_dynamic_shared(global)) {
-        kernel->static_shared = ir_align_up(kernel->static_shared, ir_global_alignment(global)) +
-                                LLVMABISizeOfType(d->e->layout, LLVMGlobalGetValueType(global));
+        kernel->uses_variables = true;
       }
     }
   }
@@ -141,6 +173,10 @@ LLVMTypeRef *kfjit_describe_kernel(ir_builder *e, LLVMValueRef function, kfjit_k
   kernel->symbol = scope_format("%s", ir_name(function));
   kernel->name = kfjit_demangle(ir_name(function));
   kernel->max_threads = thread_bound(function);
+  kernel->static_shared = MIN(kfjit_static_shared(function), UINT32_MAX);
+  const char *kept = ir_string_attribute(function, KFJIT_STAYS_PTX);
+  kernel->stays_text = kept;
+  kernel->uses_variables = kept && *kept;
 
   description d = {.e = e};
   kfjit_parameter *parameters = kfjit_lay_out_parameters(function);
@@ -149,7 +185,7 @@ LLVMTypeRef *kfjit_describe_kernel(ir_builder *e, LLVMValueRef function, kfjit_k
     kernel->parameter_bytes = parameters[i].offset + parameters[i].size;
   }
   ir_expand_constants(e, function);
-  add_globals(&d, function, kernel);
+  add_variables(&d, function, kernel);
   kernel->parameters = parameters;
   kernel->parameter_count = arrlen(parameters);
   kernel->fields = d.fields;

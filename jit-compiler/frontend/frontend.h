@@ -9,23 +9,12 @@
 
 /* On inline PTX that kfuse cannot model: the instruction at fault. */
 #define KFJIT_UNKNOWN_PTX "kfuse-unknown-ptx"
-/* On a kernel that a GPU runs from its own PTX. */
+/* On a kernel that a GPU runs from its module's own text. It is not empty if that may name a variable. */
 #define KFJIT_STAYS_PTX "kfuse-stays-ptx"
 
-/* The PTX of such kernels, with what they need. */
-typedef struct kfjit_ptx_remainder {
-  char *text;      /* NULL if there are none */
-  bool whole;      /* it is the whole module */
-  char target[16]; /* the architecture, if it asks for one's special features, such as sm_90a */
-} kfjit_ptx_remainder;
-
-/* Reads any format. The caller releases `ir` and the remainder's text, even after a failure. */
-KF_MUST_USE kf_status kfjit_read_module(kfjit *jit, const char *image, size_t size, LLVMModuleRef *ir,
-                                        kfjit_ptx_remainder *remainder);
-KF_MUST_USE kf_status kfjit_read_ptx(kfjit *jit, const char *image, size_t size, LLVMModuleRef *ir,
-                                     kfjit_ptx_remainder *remainder);
-/* Joins it to the PTX of the other kernels. Releases `code` if it fails. */
-KF_MUST_USE kf_status kfjit_add_ptx_remainder(const kfjit_ptx_remainder *remainder, kfjit_code *code);
+/* Reads any format. The caller releases `ir`, even after a failure. */
+KF_MUST_USE kf_status kfjit_read_module(kfjit *jit, const char *image, size_t size, LLVMModuleRef *ir);
+KF_MUST_USE kf_status kfjit_read_ptx(kfjit *jit, const char *image, size_t size, LLVMModuleRef *ir);
 
 /* Rewrites a module so that its kernels stand alone and say exactly what they compute. Unfused code and
  * normal forms are both made from the result. */
@@ -39,10 +28,12 @@ KF_MUST_USE kf_status kfjit_rewrite_intrinsics(kfjit *jit, LLVMModuleRef ir);
 KF_MUST_USE kf_status kfjit_lift_inline_ptx(kfjit *jit, LLVMModuleRef ir);
 KF_MUST_USE kf_status kfjit_clamp_shifts(kfjit *jit, LLVMModuleRef ir);
 KF_MUST_USE kf_status kfjit_make_floats_explicit(kfjit *jit, LLVMModuleRef ir);
+KF_MUST_USE kf_status kfjit_place_carry_flags(kfjit *jit, LLVMModuleRef ir);
 KF_MUST_USE kf_status kfjit_split_copies(kfjit *jit, LLVMModuleRef ir);
 KF_MUST_USE kf_status kfjit_recover_pointers(kfjit *jit, LLVMModuleRef ir);
 KF_MUST_USE kf_status kfjit_embed_literals(kfjit *jit, LLVMModuleRef ir);
 KF_MUST_USE kf_status kfjit_check_target(kfjit *jit, LLVMModuleRef ir);
+KF_MUST_USE kf_status kfjit_check_limits(kfjit *jit, LLVMModuleRef ir);
 
 /* For a target that runs PTX: keeps the assembler from working out approximate instructions itself. */
 void kfjit_hide_constants(LLVMModuleRef ir);
@@ -66,6 +57,10 @@ const kfjit_intrinsic *kfjit_find_intrinsic(const char *name);
 char *kfjit_demangle(const char *symbol);
 /* A byte of a struct parameter that gets no field. */
 LLVMTypeRef kfjit_padding_type(ir_builder *e);
+/* A member of a struct parameter that may hold an integer or a float, and is handled as `integer`. */
+LLVMTypeRef kfjit_untyped(ir_builder *e, LLVMTypeRef integer);
+/* The bytes of the __shared__ arrays that a function names. */
+uint64_t kfjit_static_shared(LLVMValueRef function);
 /* Where a kernel's parameters lie in its parameter block; an array that the caller frees with arrfree. */
 kfjit_parameter *kfjit_lay_out_parameters(LLVMValueRef kernel);
 
@@ -77,6 +72,9 @@ KF_MUST_USE kf_status kfjit_extract_kernels(kfjit *jit, LLVMModuleRef ir, kfjit_
 
 /* Fills in the parameters and fields, and returns the LLVM type of each field, as an array. */
 LLVMTypeRef *kfjit_describe_kernel(ir_builder *e, LLVMValueRef function, kfjit_kernel *kernel);
+static inline bool kfjit_is_field_of(const kfjit_field *field, const kfjit_parameter *parameter) {
+  return field->kind != KFJIT_VARIABLE && field->offset - parameter->offset < parameter->size;
+}
 /* Whether a kernel reaches this global through a field. */
 bool kfjit_is_variable(LLVMValueRef global);
 void kfjit_find_field_accesses(LLVMValueRef body, kfjit_field *fields);

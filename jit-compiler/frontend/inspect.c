@@ -1,7 +1,6 @@
 #include "frontend/inspect.h"
 
 #include "frontend/frontend.h"
-#include <stdlib.h>
 #include <string.h>
 
 static void print_message(char *text, FILE *out) {
@@ -14,12 +13,11 @@ typedef struct inspection {
   const char *image, *names;
   size_t size;
   LLVMModuleRef ir;
-  kfjit_ptx_remainder remainder;
 } inspection;
 
 static void run_steps(void *context) {
   inspection *it = context;
-  require(kfjit_read_module(it->jit, it->image, it->size, &it->ir, &it->remainder));
+  require(kfjit_read_module(it->jit, it->image, it->size, &it->ir));
   for (const char *names = it->names; *names;) {
     size_t length = strcspn(names, ",");
     require(kfjit_run_step(it->jit, it->ir, names, length));
@@ -33,7 +31,6 @@ kf_status kfjit_print_after(kfjit *jit, const char *image, size_t size, const ch
   kf_status status = kfjit_run(jit, run_steps, &it);
   if (!status) print_message(LLVMPrintModuleToString(it.ir), out);
   if (it.ir) LLVMDisposeModule(it.ir);
-  free(it.remainder.text);
   return status;
 }
 

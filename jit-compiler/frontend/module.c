@@ -8,9 +8,9 @@
 struct kfjit_module {
   kfjit *jit;
   LLVMModuleRef unfused, bodies;
-  kfjit_ptx_remainder remainder;
+  const char *text;
   kfjit_normal_kernel *kernels; /* an array */
-  scope_memory *memory;         /* of the kernels */
+  scope_memory *memory;         /* of the kernels and the text */
 };
 
 void kfjit_module_destroy(kfjit_module *module) {
@@ -20,7 +20,6 @@ void kfjit_module_destroy(kfjit_module *module) {
   if (module->bodies) LLVMDisposeModule(module->bodies);
   pthread_mutex_unlock(&module->jit->lock);
   scope_release_memory(module->memory);
-  free(module->remainder.text);
   free(module);
 }
 
@@ -45,15 +44,22 @@ static void load(void *context) {
   kfjit_module *module = it->module;
   kfjit *jit = module->jit;
   jit->library_hash = 0;
-  require(kfjit_read_module(jit, it->image, it->size, &module->unfused, &module->remainder));
+  require(kfjit_read_module(jit, it->image, it->size, &module->unfused));
   require(kfjit_normalize(jit, module->unfused));
   module->bodies = LLVMCloneModule(module->unfused);
   require(kfjit_extract_kernels(jit, module->bodies, &module->kernels));
   set_keys(module, it->image, it->size);
+  for (int i = 0; i < arrlen(module->kernels) && !module->text; i++) {
+    if (!jit->target->runs_ptx) module->kernels[i].kernel.stays_text = false;
+    if (module->kernels[i].kernel.stays_text) module->text = scope_format("%.*s", (int)it->size, it->image);
+  }
   module->memory = scope_take_memory();
 }
 
 kf_status kfjit_module_load(kfjit *jit, const void *image, size_t size, kfjit_module **result) {
+  static const char byte_order_mark[] = {'\xEF', '\xBB', '\xBF'};
+  if (size >= sizeof byte_order_mark && !memcmp(image, byte_order_mark, sizeof byte_order_mark))
+    image = (const char *)image + sizeof byte_order_mark, size -= sizeof byte_order_mark;
   kfjit_module *module = calloc(1, sizeof *module);
   if (!module) return kf_out_of_memory();
   module->jit = jit;
@@ -71,6 +77,20 @@ const kfjit_kernel *kfjit_module_kernel(const kfjit_module *module, size_t index
   return &module->kernels[index].kernel;
 }
 
+const char *kfjit_module_text(const kfjit_module *module) { return module->text; }
+
+void kfjit_move_parameters(kfjit_module *module, size_t index, const uint32_t *offsets) {
+  kfjit_kernel *kernel = &module->kernels[index].kernel;
+  kfjit_field *field = (kfjit_field *)kernel->fields;
+  for (uint32_t i = 0; i < kernel->parameter_count; i++) {
+    kfjit_parameter *parameter = (kfjit_parameter *)&kernel->parameters[i];
+    for (; field < kernel->fields + kernel->field_count && kfjit_is_field_of(field, parameter); field++)
+      field->offset += offsets[i] - parameter->offset;
+    parameter->offset = offsets[i];
+    kernel->parameter_bytes = parameter->offset + parameter->size;
+  }
+}
+
 typedef struct compiling {
   const kfjit_module *module;
   kfjit_code *code;
@@ -83,12 +103,10 @@ static void compile(void *context) {
   kfjit *jit = it->module->jit;
   LLVMModuleRef ir = LLVMCloneModule(it->module->unfused);
   scope_defer(ir, dispose_module);
-  bool keeps_text = it->module->remainder.text && jit->target->runs_ptx;
   IR_EACH_FUNCTION (kernel, ir)
-    if (keeps_text && ir_string_attribute(kernel, KFJIT_STAYS_PTX)) LLVMDeleteFunction(kernel);
+    if (it->module->text && ir_string_attribute(kernel, KFJIT_STAYS_PTX)) LLVMDeleteFunction(kernel);
   require(jit->target->optimize(jit, ir));
   require(jit->target->lower(jit, ir, it->code));
-  if (keeps_text) require(kfjit_add_ptx_remainder(&it->module->remainder, it->code));
 }
 
 kf_status kfjit_module_compile(kfjit_module *module, kfjit_code *code) {

@@ -14,12 +14,14 @@ static const struct step {
     {"inline-ptx", kfjit_lift_inline_ptx, "function(sroa,instsimplify,scalarizer,early-cse,simplifycfg)"},
     {"shifts", kfjit_clamp_shifts, NULL},
     {"floats", kfjit_make_floats_explicit, "always-inline,globaldce,function(sroa)"},
+    {"carries", kfjit_place_carry_flags, NULL},
     {"copies", kfjit_split_copies, "function(sroa,early-cse)"},
     {"pointers", kfjit_recover_pointers,
      "function(adce,sroa,instcombine<no-verify-fixpoint>,simplifycfg),globaldce"},
     {"intrinsics", kfjit_rewrite_intrinsics, NULL}, /* the inliner adds hints of its own */
     {"literals", kfjit_embed_literals, NULL},
     {"check-target", kfjit_check_target, NULL},
+    {"check-limits", kfjit_check_limits, NULL},
 };
 
 static kf_status run(kfjit *jit, LLVMModuleRef ir, const struct step *step) {

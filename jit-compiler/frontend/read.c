@@ -48,13 +48,10 @@ static bool is_ptx(const char *image, const char *end) {
   return false;
 }
 
-kf_status kfjit_read_module(kfjit *jit, const char *image, size_t size, LLVMModuleRef *ir,
-                            kfjit_ptx_remainder *remainder) {
-  if (starts_with(image, size, "\xEF\xBB\xBF")) image += 3, size -= 3;
+kf_status kfjit_read_module(kfjit *jit, const char *image, size_t size, LLVMModuleRef *ir) {
   if (!size) return kf_fail(KF_INVALID_MODULE, "the module is empty");
   if (starts_with(image, size, "\177ELF") || starts_with(image, size, "\x50\xED\x55\xBA"))
     return kf_fail(KF_INVALID_MODULE,
                    "this is a cubin, fatbin or object file; kfuse needs PTX (nvcc -ptx) or bitcode");
-  return is_ptx(image, image + size) ? kfjit_read_ptx(jit, image, size, ir, remainder)
-                                     : read_ir(jit, image, size, ir);
+  return is_ptx(image, image + size) ? kfjit_read_ptx(jit, image, size, ir) : read_ir(jit, image, size, ir);
 }

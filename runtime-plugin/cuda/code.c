@@ -39,6 +39,19 @@ static void code_unload(kfp_device *device, kfp_code *code) {
   cuda.cuModuleUnload((CUmodule)code);
 }
 
+/* A GPU aligns a parameter within its constant bank, where the block starts at an offset of its own. */
+static kf_status find_parameters(CUfunction function, uint32_t *offsets, uint32_t count) {
+  if (!cuda.parameter_info)
+    return kf_fail(KF_UNSUPPORTED,
+                   "a parameter that is aligned to more than 16 bytes needs a driver for CUDA 12.4");
+  for (uint32_t i = 0; i < count; i++) {
+    size_t offset, size;
+    KF_TRY(driver_status(cuda.parameter_info(function, i, &offset, &size), "cuFuncGetParamInfo"));
+    offsets[i] = offset;
+  }
+  return KF_OK;
+}
+
 static kf_status code_function(kfp_device *device, kfp_code *code, const char *symbol,
                                kfp_function **function, kfp_resources *resources) {
   ENTER(device);
@@ -54,6 +67,8 @@ static kf_status code_function(kfp_device *device, kfp_code *code, const char *s
   /* Only a ceiling: each launch still takes no more than it asks for. */
   KF_TRY(CUDA(cuFuncSetAttribute, found, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
               device->shared_per_block - static_shared));
+  if (resources->parameter_offsets)
+    KF_TRY(find_parameters(found, resources->parameter_offsets, resources->parameter_count));
   *function = (kfp_function *)found;
   return KF_OK;
 }

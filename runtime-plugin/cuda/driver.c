@@ -26,6 +26,7 @@ static void load(void) {
 #define LOAD_FUNCTION(name) cuda.name = find_symbol(library, QUOTE(name));
   DRIVER_FUNCTIONS(LOAD_FUNCTION)
   cuda.add_special_edges = dlsym(library, "cuGraphAddDependencies_v2");
+  cuda.parameter_info = dlsym(library, "cuFuncGetParamInfo");
   cuda.event_elapsed_time = find_symbol(library, "cuEventElapsedTime");
 }
 

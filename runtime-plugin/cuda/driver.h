@@ -31,6 +31,7 @@
 typedef struct driver {
   DRIVER_FUNCTIONS(DECLARE_FUNCTION)
   __typeof__(cuGraphAddDependencies_v2) *add_special_edges; /* NULL before CUDA 12.3 */
+  __typeof__(cuFuncGetParamInfo) *parameter_info;           /* NULL before CUDA 12.4 */
   __typeof__(cuEventElapsedTime) *event_elapsed_time;       /* the first version, which every driver has */
 } driver;
 extern driver cuda;

@@ -15,7 +15,8 @@ typedef struct host_block {
   host_thread *threads; /* one for all, if the kernel never waits */
   host_thread *current;
   char *shared, *frames;
-  size_t shared_bytes;
+  size_t shared_bytes, frame_bytes;
+  const char *stack;           /* above every frame of a kernel */
   uint32_t arrivals[BARRIERS]; /* of threads that did not stay */
   jmp_buf abandon;
 } host_block;
@@ -53,7 +54,22 @@ void *kfhost_frame(uint64_t size) {
   size = (size + KFHOST_FRAME_ALIGNMENT - 1) / KFHOST_FRAME_ALIGNMENT * KFHOST_FRAME_ALIGNMENT;
   if (!block->frames) block->frames = allocate_aligned(KFHOST_FRAME_ALIGNMENT, size * block->size);
   if (!block->frames) abandon(kf_out_of_memory());
+  block->frame_bytes = size * block->size;
   return block->current->frame = block->frames + size * (block->current - block->threads);
+}
+
+static bool is_within(const void *pointer, const char *start, size_t size) {
+  return (uintptr_t)pointer - (uintptr_t)start < size;
+}
+
+/* A thread's local memory is on this stack, or in its frame if it must outlast a wait. */
+kfhost_space kfhost_space_of(const void *pointer) {
+  const char *here = __builtin_frame_address(0);
+  if (is_within(pointer, running->shared, running->shared_bytes + 1)) return KFHOST_SHARED;
+  return is_within(pointer, here, running->stack - here) ||
+                 is_within(pointer, running->frames, running->frame_bytes)
+             ? KFHOST_LOCAL
+             : KFHOST_GLOBAL;
 }
 
 void kfhost_wait(kfhost_event event, uint32_t group, uint64_t value, uint32_t b, uint32_t c) {
@@ -207,6 +223,7 @@ static void run_batches(host_block *block) {
 void host_run_blocks(host_grid *grid) {
   const kf_range *range = &grid->launch->range;
   host_block block = {.grid = grid,
+                      .stack = __builtin_frame_address(0),
                       .size = range->block[0] * range->block[1] * range->block[2],
                       .shared_bytes = grid->kernel->static_shared + range->shared};
   block.current = block.threads = calloc(grid->kernel->resume ? block.size : 1, sizeof *block.threads);

@@ -118,8 +118,8 @@ static kf_status code_load(kfp_device *device, const void *bytes, size_t size, k
     #function, (void (*)(void))(function)                                                                    \
   }
   static const kfjit_import services[] = {
-      IMPORT(kfhost_current), IMPORT(kfhost_frame),  IMPORT(kfhost_wait),    IMPORT(kfhost_fail),
-      IMPORT(kfhost_assert),  IMPORT(kfhost_printf), IMPORT(kfhost_evaluate)};
+      IMPORT(kfhost_current), IMPORT(kfhost_frame),  IMPORT(kfhost_wait),     IMPORT(kfhost_fail),
+      IMPORT(kfhost_assert),  IMPORT(kfhost_printf), IMPORT(kfhost_evaluate), IMPORT(kfhost_space_of)};
   (void)device;
   kfp_code *code = calloc(1, sizeof *code);
   kf_status status =
@@ -163,7 +163,7 @@ static kf_status code_function(kfp_device *device, kfp_code *code, const char *s
   function->next = code->functions;
   code->functions = function;
   pthread_mutex_unlock(&device->lock);
-  *resources = (kfp_resources){.max_threads = 1024};
+  resources->max_threads = 1024;
   return KF_OK;
 }
 

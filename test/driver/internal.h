@@ -56,6 +56,7 @@ CUresult read_launch(const CUDA_KERNEL_NODE_PARAMS *launch, operation *work);
 
 /* Whether the kernel may start before the one before it ends. */
 bool waits_by_itself(const kf_kernel *kernel);
+size_t driver_offset(const kf_layout *layout, size_t index);
 
 /* How far a stream's capture has come: its graph, and the nodes that the next one will follow. */
 typedef struct capture {

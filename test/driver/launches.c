@@ -23,12 +23,20 @@ CUresult read_launch(const CUDA_KERNEL_NODE_PARAMS *launch, operation *work) {
                     .from = extra ? extra[1] : NULL,
                     .size = extra ? *(size_t *)extra[3] : 0};
   const kf_layout *layout = kf_kernel_layout(read.kernel);
-  char packed[4096] = {0};
-  for (uint32_t i = 0; launch->kernelParams && i < layout->parameter_count; i++)
-    memcpy(packed + layout->parameters[i].offset, launch->kernelParams[i], layout->parameters[i].size);
-  if (launch->kernelParams) read.from = packed, read.size = layout->parameter_bytes;
-  if (read.size != layout->parameter_bytes || !launch->gridDimX || launch->blockDimX > layout->max_threads)
+  char packed[32768] = {0};
+  size_t end = 0;
+  for (uint32_t i = 0; i < layout->parameter_count; i++) {
+    const kf_slot *slot = &layout->parameters[i];
+    end = driver_offset(layout, i) + slot->size;
+    if (!launch->kernelParams && end > read.size) break;
+    memcpy(packed + slot->offset,
+           launch->kernelParams ? launch->kernelParams[i] : (const char *)read.from + end - slot->size,
+           slot->size);
+  }
+  if ((!launch->kernelParams && read.size != end) || !launch->gridDimX ||
+      launch->blockDimX > layout->max_threads)
     return CUDA_ERROR_INVALID_VALUE;
+  read.from = packed, read.size = layout->parameter_bytes;
   *work = copy_operation(read);
   return CUDA_SUCCESS;
 }

@@ -77,6 +77,23 @@ CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfuncti
   return CUDA_SUCCESS;
 }
 
+/* As on an H100, whose block starts 16 bytes past a multiple of 512. Only padding shows an alignment here. */
+size_t driver_offset(const kf_layout *layout, size_t index) {
+  enum { START = 16 };
+  const kf_slot *at = layout->parameters;
+  for (size_t i = 1; i <= index; i++)
+    if (at[i].offset >= at[i - 1].offset + at[i - 1].size + START) return at[index].offset - START;
+  return at[index].offset;
+}
+
+CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t *offset, size_t *size) {
+  BEGIN;
+  const kf_layout *layout = kf_kernel_layout((kf_kernel *)function);
+  if (index >= layout->parameter_count) return CUDA_ERROR_INVALID_VALUE;
+  *offset = driver_offset(layout, index), *size = layout->parameters[index].size;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
   BEGIN;
   uint32_t total = (uint32_t)value + kf_kernel_layout((kf_kernel *)function)->static_shared;

@@ -57,6 +57,13 @@ KERNEL affine_view(View view) {
   if (gid() < view.n) view.out[gid()] = view.in[gid()] * view.k + view.tag;
 }
 
+struct alignas(64) Factors {
+  u32 k[16];
+};
+KERNEL affine_aligned(const u32 *in, Factors factors, u32 *out, int n) {
+  if (gid() < n) out[gid()] = in[gid()] * factors.k[2] + factors.k[13];
+}
+
 __device__ u32 last_seen;
 __constant__ u32 bias = 7;
 KERNEL add_bias(const u32 *in, u32 *out, int n) {

@@ -163,3 +163,49 @@ TEST(fused_kernels_share_the_modules_variables) {
   }
   FAILS(kf_module_variable(f.module, "missing", &bias, NULL), KF_NOT_FOUND, "'missing'");
 }
+
+TEST(an_over_aligned_struct_lies_where_the_device_has_it) {
+  typedef struct factors {
+    uint32_t k[16];
+  } factors;
+  kf_kernel *aligned = kernel("affine_aligned");
+  const kf_layout *layout = kf_kernel_layout(aligned);
+  factors by = {.k = {[2] = 3, [13] = 1}};
+  int n = N;
+  OK(KF_LAUNCH(f.queue, aligned, RANGE, f.x, by, f.t, n));
+  assert_affine(f.t, 3, 1);
+
+  unsigned char block[256];
+  const void *values[] = {(const void *)&f.t, &by, (const void *)&f.u, &n};
+  for (uint32_t i = 0; i < layout->parameter_count; i++)
+    memcpy(block + layout->parameters[i].offset, values[i], layout->parameters[i].size);
+  OK(kf_fusion_start(f.queue));
+  OK(kf_launch_packed(f.queue, aligned, RANGE, block, layout->parameter_bytes));
+  OK(KF_LAUNCH(f.queue, aligned, RANGE, f.u, by, f.o, n));
+  OK(kf_fusion_complete(f.queue, 0));
+  assert_affine(f.o, 27, 13);
+  assert_launches(f.queue, 3, 2);
+}
+
+/* The first kernel is unknown to the reader, so only a GPU runs it, and later versions of PTX forbid it. */
+TEST(a_kernel_that_stays_text_keeps_its_version_and_shares_the_variables) {
+  static const char text[] = ".version 6.0\n.target sm_60\n.address_size 64\n.global .u32 counter = 5;\n"
+                             ".visible .entry old() { .reg .b32 %r; ld.global.u32 %r, [counter]; "
+                             "shfl.idx.b32 %r, %r, 0, 31; "
+                             "mul.lo.u32 %r, %r, 3; st.global.u32 [counter], %r; ret; }\n"
+                             ".visible .entry lifted() { red.global.add.u32 [counter], 1; ret; }\n";
+  kf_module *module;
+  kf_kernel *old, *lifted;
+  void *counter;
+  uint32_t value;
+  OK(kf_module_load(f.device, text, strlen(text), &module));
+  OK(kf_module_kernel(module, "old", &old));
+  OK(kf_module_kernel(module, "lifted", &lifted));
+  OK(kf_module_variable(module, "counter", &counter, NULL));
+  bool has_gpu = on_cuda() && !strstr(kf_device_get_info(f.device)->model, "Stand-in");
+  kf_kernel *order[] = {lifted, has_gpu ? old : lifted, lifted};
+  for (size_t i = 0; i < 3; i++) OK(kf_launch(f.queue, order[i], kf_range_1d(1, 1), NULL, 0));
+  OK(kf_download(f.queue, &value, counter, sizeof value));
+  OK(kf_queue_wait(f.queue));
+  assert_int_equal(value, has_gpu ? 19 : 8);
+}

@@ -56,6 +56,8 @@ static kf_status pack_scalar(const job *parsed, const json_t *value, const kf_sl
   uint64_t bits = 0;
   if (json_is_string(value) && slot->size == sizeof(void *) && slot->kind != KF_VALUE_FLOAT)
     KF_TRY(read_pointer(parsed, json_string_value(value), &bits));
+  else if (slot->kind == KF_VALUE_BYTES) /* a member of unknown type is what its number is written as */
+    KF_TRY((json_is_real(value) ? read_float : read_integer)(value, slot->size, &bits));
   else if (slot->kind == KF_VALUE_INTEGER)
     KF_TRY(read_integer(value, slot->size, &bits));
   else if (slot->kind == KF_VALUE_FLOAT)

@@ -73,6 +73,13 @@ LLVMValueRef ptx_stack_slot(ptx_reader *r, LLVMTypeRef type, unsigned alignment)
   return slot;
 }
 
+LLVMValueRef ptx_carry_flag(ptx_reader *r) {
+  if (r->carry) return r->carry;
+  if (!r->is_inline) return r->carry = ptx_stack_slot(r, r->e.i1, 1);
+  r->carry = LLVMGetNamedGlobal(r->e.ir, PTX_CARRY);
+  return r->carry ? r->carry : (r->carry = LLVMAddGlobal(r->e.ir, r->e.i1, PTX_CARRY));
+}
+
 static void parse_name(ptx_reader *r, ptx_declaration *d) {
   d->name = ptx_expect(r, PTX_NAME);
   d->count = 1;
@@ -156,7 +163,7 @@ static LLVMValueRef declare_variable(ptx_reader *r, ptx_declaration *d, unsigned
   LLVMSetAlignment(global, d->alignment);
   if (!external)
     LLVMSetInitializer(global, value ? value : space == IR_SHARED ? LLVMGetUndef(type) : LLVMConstNull(type));
-  /* Shared arrays lose their names, since kernels that run from their own text declare them again. */
+  /* Shared arrays lose their names, which need be unique only within a function. */
   if (space != IR_SHARED) LLVMSetValueName2(global, d->name->text, d->name->length);
   return global;
 }

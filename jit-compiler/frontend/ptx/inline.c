@@ -8,7 +8,7 @@
 enum { MAX_OPERANDS = 64 };
 #define OPERAND "%%kfuse_operand_"
 
-/* On a lifted function: it declares a register or sets the carry flag for a later piece to use. */
+/* On a lifted function: it declares a register or names the carry flag, which another piece may use. */
 #define LEAKS "kfuse-leaks"
 
 /* Names each $N as a register, and undoes LLVM's escapes. */
@@ -84,7 +84,7 @@ static void lift_body(ptx_reader *r, void *code) {
   ptx_open_scope(r);
   ptx_lift_statements(r);
   if (r->at->kind != PTX_END) ptx_reject(r, "`}`");
-  if (r->scopes[r->depth] || r->carry_pending) ir_add_string_attribute(r->function, LEAKS, "");
+  if (r->scopes[r->depth] || r->carry) ir_add_string_attribute(r->function, LEAKS, "");
   LLVMTypeRef type = LLVMGetReturnType(LLVMGetInlineAsmFunctionType(code));
   LLVMValueRef result = outputs ? LLVMGetPoison(type) : NULL;
   for (unsigned i = 0; i < outputs; i++) {
@@ -156,6 +156,23 @@ static kf_status lift_all(kfjit *jit, LLVMModuleRef ir, bool emulates) {
   arrfree(made);
   arrfree(calls);
   ir_map_free(&lifted);
+  return KF_OK;
+}
+
+kf_status kfjit_place_carry_flags(kfjit *jit, LLVMModuleRef ir) {
+  (void)jit;
+  LLVMValueRef flag = LLVMGetNamedGlobal(ir, PTX_CARRY);
+  if (!flag) return KF_OK;
+  ir_builder e = ir_builder_create(ir);
+  ir_map *slots = NULL;
+  for (LLVMUseRef use; (use = LLVMGetFirstUse(flag));) {
+    LLVMValueRef access = LLVMGetUser(use), function = ir_function_of(access);
+    ir_before(&e, ir_first(function));
+    if (!ir_map_get(slots, function)) ir_map_put(&slots, function, LLVMBuildAlloca(e.b, e.i1, ""));
+    LLVMSetOperand(access, ir_address_operand(access), ir_map_get(slots, function));
+  }
+  ir_map_free(&slots);
+  LLVMDeleteGlobal(flag);
   return KF_OK;
 }
 

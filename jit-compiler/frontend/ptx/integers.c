@@ -3,23 +3,24 @@
 
 #define INTEGERS "u16 u32 u64 s16 s32 s64"
 
-/* a + b or a - b, with the carry flag taken in and given out as the instruction says. */
+/* a + b or a - b, with the carry flag taken in and given out as the instruction says. A GPU subtracts by
+ * adding the complement, so after a subtraction the flag is set if there was no borrow. nvcc relies on that.
+ */
 static LLVMValueRef add_with_carry(ptx_reader *r, LLVMOpcode opcode, LLVMValueRef a, LLVMValueRef b,
                                    bool takes) {
   ir_builder *e = &r->e;
-  bool gives = ptx_take(r, "cc");
-  if (takes && !r->carry) ptx_unknown(r);
-  if (takes || gives) r->carry_pending = gives;
+  bool gives = ptx_take(r, "cc"), subtracts = opcode == LLVMSub;
   LLVMValueRef partial = LLVMBuildBinOp(e->b, opcode, a, b, ""), result = partial;
-  LLVMValueRef in =
-      takes ? LLVMBuildZExt(e->b, LLVMBuildLoad2(e->b, e->i1, r->carry, ""), LLVMTypeOf(a), "") : NULL;
-  if (takes) result = LLVMBuildBinOp(e->b, opcode, partial, in, "");
+  if (takes) {
+    LLVMValueRef flag = LLVMBuildLoad2(e->b, e->i1, ptx_carry_flag(r), "");
+    if (subtracts) flag = LLVMBuildNot(e->b, flag, "");
+    result = LLVMBuildBinOp(e->b, opcode, partial, LLVMBuildZExt(e->b, flag, LLVMTypeOf(a), ""), "");
+  }
   if (!gives) return result;
-  LLVMIntPredicate wrapped = opcode == LLVMAdd ? LLVMIntULT : LLVMIntUGT;
+  LLVMIntPredicate wrapped = subtracts ? LLVMIntUGT : LLVMIntULT;
   LLVMValueRef out = LLVMBuildOr(e->b, LLVMBuildICmp(e->b, wrapped, partial, a, ""),
                                  LLVMBuildICmp(e->b, wrapped, result, partial, ""), "");
-  if (!r->carry) r->carry = ptx_stack_slot(r, e->i1, 1);
-  LLVMBuildStore(e->b, out, r->carry);
+  LLVMBuildStore(e->b, subtracts ? LLVMBuildNot(e->b, out, "") : out, ptx_carry_flag(r));
   return result;
 }
 

@@ -20,9 +20,8 @@ static LLVMValueRef read_address(ptx_reader *r, int operand, LLVMTypeRef space) 
   const ptx_operand *shape = &r->instruction.operands[operand];
   if (shape->shape != '[') ptx_unknown(r);
   ptx_symbol *symbol = ptx_find(r, base.token);
-  LLVMValueRef offset = ir_int(e->i32, 0);
-  if (shape->count > 1) offset = ptx_read_atom(r, ptx_atom_of(r, operand, 1), PTX_TYPE('s', 32));
-  offset = LLVMBuildSExt(e->b, offset, e->i64, "");
+  LLVMValueRef offset = ir_int(e->i64, 0);
+  if (shape->count > 1) offset = ptx_read_atom(r, ptx_atom_of(r, operand, 1), PTX_TYPE('s', 64));
   if (symbol && symbol->kind == PTX_MEMORY) return LLVMBuildGEP2(e->b, e->i8, symbol->value, &offset, 1, "");
   /* A 32-bit base may be negative until its offset is added. */
   bool narrow = symbol && symbol->type == e->i32;
@@ -143,7 +142,7 @@ static void lift_space_test(ptx_reader *r, int which) {
   static const char *const tests[] = {"llvm.nvvm.isspacep.global", "llvm.nvvm.isspacep.shared",
                                       "llvm.nvvm.isspacep.local", "llvm.nvvm.isspacep.const"};
   ptx_need_operands(r, 2);
-  which = ptx_take_one(r, "global shared local const");
+  which = ptx_take(r, "shared::cta") ? 1 : ptx_take_one(r, "global shared local const");
   if (which < 0) ptx_unknown(r);
   LLVMValueRef address = LLVMBuildIntToPtr(r->e.b, ptx_read(r, 1, PTX_TYPE('u', 64)), r->e.ptr, "");
   ptx_write(r, ir_call_named(&r->e, tests[which], r->e.i1, &address, 1));

@@ -1,23 +1,22 @@
 /* Reads a whole PTX module. A kernel with something that cannot be lifted keeps its interface, starts with a
- * call that says why, and runs on a GPU from its own text. */
+ * call that says why, and runs on a GPU from the module's own text. */
 #include "frontend/ptx/reader.h"
-#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define FUNCTION_PREFIX "kfuse_lifted_"
 
-typedef struct item {
+typedef struct kernel_text {
+  LLVMValueRef kernel;
   const ptx_token *first, *end;
-  LLVMValueRef kernel; /* or NULL for what the kernels that stay as text may need */
-} item;
+} kernel_text;
 
 typedef struct module_reader {
   ptx_reader r;
-  item *items;                 /* an array */
-  ptx_declaration *parameters; /* an array: of the function at hand, results first */
-  const ptx_token *target;
+  kernel_text *kernels;                           /* an array */
+  ptx_declaration *parameters;                    /* an array: of the function at hand, results first */
+  ir_map *untyped;                                /* the parameters of kernels that are declared as bits */
   char obstacle[sizeof((ptx_reader *)0)->reason]; /* to lifting any kernel */
 } module_reader;
 
@@ -55,6 +54,7 @@ static LLVMValueRef create_function(module_reader *m, const ptx_token *name, boo
   LLVMSetValueName2(function, name->text, name->length);
   LLVMSetFunctionCallConv(function, LLVMPTXKernelCallConv);
   for (int i = 0; i < arrlen(m->parameters); i++) {
+    if (m->parameters[i].type.kind == 'b') ir_map_put(&m->untyped, LLVMGetParam(function, i), function);
     if (!m->parameters[i].is_array) continue;
     ptx_set_byval(function, i, LLVMArrayType2(r->e.i8, ptx_declared_size(&m->parameters[i])));
     ir_add_attribute(function, i + 1, "align", m->parameters[i].alignment);
@@ -131,12 +131,11 @@ static LLVMValueRef read_function(module_reader *m, bool kernel, bool external) 
 
 static void read_variable(ptx_reader *r, void *external) { ptx_declare(r, *(bool *)external); }
 
-static void read_header(module_reader *m) {
-  ptx_reader *r = &m->r;
+static void read_header(ptx_reader *r) {
   ptx_expect(r, PTX_DOTTED);
   ptx_expect(r, PTX_NUMBER);
   if (!ptx_accept_directive(r, "target")) ptx_reject(r, ".target must follow .version");
-  m->target = ptx_expect(r, PTX_NAME);
+  ptx_expect(r, PTX_NAME);
   r->contracts = true;
   while (ptx_accept(r, ',')) r->contracts &= ptx_which(ptx_expect(r, PTX_NAME), "debug") < 0;
   if (!ptx_accept_directive(r, "address_size") || ptx_expect_count(r) != 64)
@@ -145,32 +144,27 @@ static void read_header(module_reader *m) {
 
 static void read_items(ptx_reader *r, void *context) {
   module_reader *m = context;
-  read_header(m);
+  read_header(r);
   while (r->at->kind != PTX_END) {
-    item current = {.first = r->at};
-    bool external = ptx_accept_directive(r, "extern"), kernel = false, kept = true;
+    bool external = ptx_accept_directive(r, "extern"), kernel = false;
     ptx_accept_directive(r, "visible weak common");
     const ptx_token *start = r->at;
     if (ptx_accept_directive(r, "section")) {
       while (ptx_accept(r, PTX_DOTTED)) {
       }
-      skip_braces(r), kept = false;
+      skip_braces(r);
     } else if ((kernel = ptx_accept_directive(r, "entry")) || ptx_accept_directive(r, "func")) {
-      current.kernel = read_function(m, kernel, external);
-      kept = !kernel || current.kernel;
+      LLVMValueRef defined = read_function(m, kernel, external);
+      if (defined) arrput(m->kernels, ((kernel_text){.kernel = defined, .first = start, .end = r->at}));
     } else if (ptx_accept_directive(r, "pragma")) {
       ptx_skip_statement(r);
     } else if (r->at->kind != PTX_DOTTED) {
       ptx_expect(r, PTX_DOTTED);
-    } else if (ptx_try(r, read_variable, &external)) {
-      kept = ptx_which(start, "shared") == 0;
-    } else {
+    } else if (!ptx_try(r, read_variable, &external)) {
       if (!*m->obstacle) memcpy(m->obstacle, r->reason, sizeof m->obstacle);
       r->at = start;
       ptx_skip_statement(r);
     }
-    current.end = r->at;
-    if (kept) arrput(m->items, current);
   }
 }
 
@@ -184,42 +178,34 @@ static const char *find_unknown_within(LLVMValueRef function, ir_map **seen) {
   return unknown;
 }
 
-/* Marks the kernels that stay as text, and says whether there are any. */
-static bool mark_kernels(module_reader *m) {
-  bool any = false;
-  IR_EACH_FUNCTION (function, m->r.e.ir) {
-    if (!ir_is_kernel(function)) continue;
-    ir_map *seen = NULL;
-    const char *unknown = *m->obstacle ? m->obstacle : find_unknown_within(function, &seen);
-    ir_map_free(&seen);
-    if (!unknown) continue;
-    LLVMValueRef first = ir_first(function);
-    while (LLVMIsAAllocaInst(first)) first = LLVMGetNextInstruction(first);
-    ir_before(&m->r.e, first);
-    ptx_build_unknown(&m->r.e, unknown);
-    ir_add_string_attribute(function, KFJIT_STAYS_PTX, "");
-    any = true;
+/* From the text, since what could not be lifted left no trace in the IR. */
+static bool may_name_variable(ptx_reader *r, const kernel_text *text) {
+  for (const ptx_token *token = text->first; token < text->end; token++) {
+    const ptx_symbol *symbol = ptx_find(r, token);
+    if (symbol && symbol->value &&
+        (symbol->kind == PTX_FUNCTION ||
+         (symbol->kind == PTX_MEMORY && ir_space(symbol->value) != IR_SHARED)))
+      return true;
   }
-  return any;
+  return false;
 }
 
-static kf_status keep_text(module_reader *m, const char *image, size_t size, kfjit_ptx_remainder *remainder) {
-  if (!mark_kernels(m)) return KF_OK;
-  remainder->whole = *m->obstacle;
-  if (isalpha((unsigned char)m->target->text[m->target->length - 1]))
-    snprintf(remainder->target, sizeof remainder->target, "%.*s", m->target->length, m->target->text);
-  size_t length;
-  FILE *out = open_memstream(&remainder->text, &length);
-  if (!out) return kf_out_of_memory();
-  if (remainder->whole) fwrite(image, 1, size, out);
-  for (const item *i = m->items; i < m->items + arrlen(m->items) && !remainder->whole; i++)
-    if (!i->kernel || ir_string_attribute(i->kernel, KFJIT_STAYS_PTX))
-      fprintf(out, "%.*s\n", (int)(i->end->text - i->first->text), i->first->text);
-  return fclose(out) ? kf_out_of_memory() : KF_OK;
+static void mark_if_kept(module_reader *m, const kernel_text *text) {
+  ir_map *seen = NULL;
+  const char *unknown = *m->obstacle ? m->obstacle : find_unknown_within(text->kernel, &seen);
+  ir_map_free(&seen);
+  if (!unknown) return;
+  LLVMValueRef first = ir_first(text->kernel);
+  while (LLVMIsAAllocaInst(first)) first = LLVMGetNextInstruction(first);
+  ir_before(&m->r.e, first);
+  ptx_build_unknown(&m->r.e, unknown);
+  ir_add_string_attribute(text->kernel, KFJIT_STAYS_PTX,
+                          *m->obstacle || may_name_variable(&m->r, text) ? "variables" : "");
 }
 
 /* A pointer that passes through the stack, as every one does in a debug build, appears one round later. */
-static kf_status recover_meaning(kfjit *jit, ir_builder *e) {
+static kf_status recover_meaning(kfjit *jit, module_reader *m) {
+  ir_builder *e = &m->r.e;
   KF_TRY(kfjit_verify(e->ir));
   KF_TRY(kfjit_run_passes(jit, e->ir, "globaldce,function(sroa)"));
   KF_TRY(kfjit_check_size(jit, e->ir));
@@ -229,39 +215,28 @@ static kf_status recover_meaning(kfjit *jit, ir_builder *e) {
     KF_TRY(kfjit_recover_pointers(jit, e->ir));
     KF_TRY(kfjit_run_passes(jit, e->ir, "function(adce)"));
   }
-  LLVMValueRef *kernels = NULL;
   IR_EACH_FUNCTION (function, e->ir) {
     ptx_reroll_loops(e, function);
     ptx_recover_divisions(e, function);
-    if (ir_is_kernel(function)) arrput(kernels, function);
   }
-  for (int i = 0; i < arrlen(kernels); i++) ptx_infer_parameters(e, kernels[i]);
-  arrfree(kernels);
+  for (int i = 0; i < arrlen(m->kernels); i++) ptx_infer_parameters(e, m->kernels[i].kernel, m->untyped);
   return kfjit_recover_pointers(jit, e->ir);
 }
 
-kf_status kfjit_read_ptx(kfjit *jit, const char *image, size_t size, LLVMModuleRef *ir,
-                         kfjit_ptx_remainder *remainder) {
+kf_status kfjit_read_ptx(kfjit *jit, const char *image, size_t size, LLVMModuleRef *ir) {
   module_reader m = {0};
   *ir = kfjit_new_ir(jit, "module");
   ptx_reader_create(jit, *ir, image, size, &m.r);
-  kf_status status = ptx_try(&m.r, read_items, &m)
-                         ? keep_text(&m, image, size, remainder)
-                         : kf_fail(KF_INVALID_MODULE, "PTX line %u: %s", m.r.at->line, m.r.reason);
-  if (!status) status = recover_meaning(jit, &m.r.e);
+  kf_status status = KF_OK;
+  if (ptx_try(&m.r, read_items, &m)) {
+    for (int i = 0; i < arrlen(m.kernels); i++) mark_if_kept(&m, &m.kernels[i]);
+    status = recover_meaning(jit, &m);
+  } else {
+    status = kf_fail(KF_INVALID_MODULE, "PTX line %u: %s", m.r.at->line, m.r.reason);
+  }
   ptx_reader_destroy(&m.r);
-  arrfree(m.items);
+  arrfree(m.kernels);
   arrfree(m.parameters);
+  ir_map_free(&m.untyped);
   return status;
-}
-
-kf_status kfjit_add_ptx_remainder(const kfjit_ptx_remainder *remainder, kfjit_code *code) {
-  const char *lifted = remainder->whole ? "" : code->bytes, *target = strstr(lifted, "\n.target ");
-  const char *before = target && *remainder->target ? target + strlen("\n.target ") : strchr(lifted, 0);
-  char *text;
-  int length = asprintf(&text, "%.*s%s%s%s", (int)(before - lifted), lifted, *before ? remainder->target : "",
-                        before + strcspn(before, "\n"), remainder->text);
-  free(code->bytes);
-  *code = length < 0 ? (kfjit_code){0} : (kfjit_code){text, length};
-  return length < 0 ? kf_out_of_memory() : KF_OK;
 }

@@ -1,5 +1,7 @@
-/* PTX declares pointers as integers and structs as bytes, so their types are taken from their uses. A wrong
- * guess changes no value: it can only keep a kernel from fusing. */
+/* PTX declares pointers as integers, structs as bytes, and in LLVM's dialect floats as bits. What is left
+ * open is taken from the kernel's C++ name, and only then from the uses: an integer may well be used as a
+ * float's bits, and a job converts its numbers to the kind that is found here. A wrong guess at a pointer
+ * changes no value, and can only keep a kernel from fusing. */
 #include "frontend/ptx/reader.h"
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +16,7 @@ typedef struct inference {
   ir_builder *e;
   ir_map *may_point; /* integers of which a parameter, a loaded word or a pointer is a term */
   ir_map *pointers;  /* integers that an address is based on */
+  ir_map *named;     /* for each parameter that the kernel's name describes, the type that it has by that */
 } inference;
 
 static void mark_base(inference *in, LLVMValueRef value) {
@@ -30,7 +33,13 @@ static void mark_base(inference *in, LLVMValueRef value) {
   }
 }
 
-/* A C++ kernel's name says which parameters are pointers, even of those that it never follows. */
+static bool ends_with(const char *start, const char *end, const char *word) {
+  size_t length = strlen(word);
+  return (size_t)(end - start) > length && !memcmp(end - length, word, length) &&
+         strchr("( ", end[-1 - length]);
+}
+
+/* A C++ kernel's name says which parameters are floats and pointers, even of those that it never follows. */
 static void mark_by_name(inference *in, LLVMValueRef kernel) {
   char *name = kfjit_demangle(ir_name(kernel));
   unsigned index = LLVMCountParams(kernel);
@@ -41,6 +50,12 @@ static void mark_by_name(inference *in, LLVMValueRef kernel) {
     if (depth != 1 || (*c != ',' && (*c != ')' || c[1]))) continue;
     LLVMValueRef parameter = LLVMGetParam(kernel, --index);
     if (c[-1] == '*') mark_base(in, parameter);
+    LLVMTypeRef type = LLVMTypeOf(parameter);
+    if (type == in->e->i32 && ends_with(name, c, "float")) type = in->e->f32;
+    if (type == in->e->i64 && ends_with(name, c, "double")) type = in->e->f64;
+    /* Any other name, such as T::type, may stand for either. */
+    if (type != LLVMTypeOf(parameter) || ends_with(name, c, "int") || ends_with(name, c, "long"))
+      ir_map_put(&in->named, parameter, type);
   }
   scope_free(name);
 }
@@ -70,8 +85,26 @@ static LLVMTypeRef used_type(inference *in, LLVMValueRef value) {
   return LLVMGetFirstUse(value) ? real : type;
 }
 
+static LLVMTypeRef parameter_type(inference *in, LLVMValueRef parameter, bool untyped) {
+  if (ir_map_get(in->pointers, parameter)) return in->e->ptr;
+  if (!untyped) return LLVMTypeOf(parameter);
+  LLVMTypeRef named = ir_map_get(in->named, parameter);
+  return named ? named : used_type(in, parameter);
+}
+
+/* nvcc copies a struct's floats as integers at times. */
+static bool is_only_stored(LLVMValueRef value) {
+  IR_EACH_USE (use, value) {
+    LLVMValueRef user = LLVMGetUser(use);
+    bool regrouped = LLVMIsAExtractElementInst(user) || LLVMIsAInsertElementInst(user);
+    if (regrouped ? !is_only_stored(user) : !LLVMIsAStoreInst(user)) return false;
+  }
+  return true;
+}
+
 typedef struct members {
   LLVMTypeRef *at; /* by offset, what is loaded there */
+  bool *computed;  /* by offset, whether that is more than copied */
   uint64_t size;
   bool escapes; /* so that any byte may be read */
 } members;
@@ -97,6 +130,7 @@ static void find_members(inference *in, LLVMValueRef address, uint64_t offset, m
     if (!found->at[offset] || size > LLVMABISizeOfType(e->layout, found->at[offset]) ||
         (type == e->ptr && found->at[offset] == e->i64))
       found->at[offset] = type;
+    found->computed[offset] |= !is_only_stored(user);
     if (type == e->ptr && LLVMTypeOf(user) != type) {
       ir_before(e, user);
       LLVMReplaceAllUsesWith(
@@ -109,7 +143,7 @@ static void find_members(inference *in, LLVMValueRef address, uint64_t offset, m
 /* A packed struct. Bytes that are never read are marked as padding. */
 static LLVMTypeRef struct_type(inference *in, LLVMValueRef parameter, uint64_t size) {
   ir_builder *e = in->e;
-  members found = {.size = size};
+  members found = {.size = size, .computed = NEW(bool, size)};
   for (uint64_t i = 0; i < size; i++) arrput(found.at, NULL);
   find_members(in, parameter, 0, &found);
   LLVMTypeRef *types = NULL;
@@ -120,6 +154,9 @@ static LLVMTypeRef struct_type(inference *in, LLVMValueRef parameter, uint64_t s
     if (offset < end) continue;
     if (!type && offset < read_until) type = offset % 4 || size - offset < 4 ? e->i8 : e->i32;
     if (!type) type = kfjit_padding_type(e);
+    LLVMTypeRef element = LLVMGetTypeKind(type) == LLVMVectorTypeKind ? LLVMGetElementType(type) : type;
+    if ((element == e->i32 || element == e->i64) && !found.computed[offset])
+      type = LLVMArrayType2(kfjit_untyped(e, element), element == type ? 1 : LLVMGetVectorSize(type));
     arrput(types, type);
     end = offset + LLVMABISizeOfType(e->layout, type);
   }
@@ -129,14 +166,14 @@ static LLVMTypeRef struct_type(inference *in, LLVMValueRef parameter, uint64_t s
   return type;
 }
 
-void ptx_infer_parameters(ir_builder *e, LLVMValueRef kernel) {
+void ptx_infer_parameters(ir_builder *e, LLVMValueRef kernel, ir_map *untyped) {
   inference in = {.e = e};
   find_pointers(&in, kernel);
   LLVMTypeRef *types = NULL;
   unsigned count = LLVMCountParams(kernel);
   for (unsigned i = 0; i < count; i++) {
     LLVMTypeRef bytes = ir_byval_type(kernel, i);
-    arrput(types, used_type(&in, LLVMGetParam(kernel, i)));
+    arrput(types, parameter_type(&in, LLVMGetParam(kernel, i), ir_map_get(untyped, LLVMGetParam(kernel, i))));
     if (bytes && LLVMGetArrayLength2(bytes) <= INT16_MAX)
       ptx_set_byval(kernel, i, struct_type(&in, LLVMGetParam(kernel, i), LLVMGetArrayLength2(bytes)));
   }
@@ -159,4 +196,5 @@ void ptx_infer_parameters(ir_builder *e, LLVMValueRef kernel) {
   arrfree(types);
   ir_map_free(&in.may_point);
   ir_map_free(&in.pointers);
+  ir_map_free(&in.named);
 }

@@ -11,6 +11,9 @@
 enum { PTX_END = 0, PTX_NAME = 256, PTX_DOTTED, PTX_NUMBER, PTX_STRING };
 enum { PTX_LONGEST_OPCODE = 96, PTX_MAX_MODIFIERS = 12, PTX_MAX_OPERANDS = 6, PTX_MAX_DEPTH = 64 };
 
+/* The global that stands for a function's carry flag until its pieces of inline PTX have been inlined. */
+#define PTX_CARRY "kfuse.carry"
+
 typedef struct ptx_token {
   int kind; /* one of the above, or a punctuation character */
   int length;
@@ -80,8 +83,7 @@ typedef struct ptx_reader {
   LLVMValueRef *initial_values; /* an array, of the variable at hand */
 
   LLVMValueRef function;
-  LLVMValueRef carry; /* the slot of the carry flag, once it has been set */
-  bool carry_pending; /* set, and not used since */
+  LLVMValueRef carry; /* the slot of the carry flag, once it has been named */
   ptx_instruction instruction;
   jmp_buf *rejected;
   char reason[PTX_LONGEST_OPCODE + 64]; /* of the last rejection */
@@ -115,6 +117,8 @@ ptx_symbol *ptx_find(ptx_reader *r, const ptx_token *name);
 void ptx_open_scope(ptx_reader *r);
 void ptx_close_scope(ptx_reader *r);
 LLVMValueRef ptx_stack_slot(ptx_reader *r, LLVMTypeRef type, unsigned alignment);
+/* The address of the carry flag. Inline PTX shares it with the other pieces in its function. */
+LLVMValueRef ptx_carry_flag(ptx_reader *r);
 /* From the state space to the first name and its dimensions. */
 ptx_declaration ptx_parse_declaration(ptx_reader *r);
 uint64_t ptx_declared_size(const ptx_declaration *declaration);
@@ -178,8 +182,9 @@ LLVMValueRef ptx_comparable(ptx_reader *r, LLVMValueRef value, ptx_type type, bo
 void ptx_reroll_loops(ir_builder *e, LLVMValueRef function);
 /* Turns the multiplications and shifts that stand for a division by a constant back into it. */
 void ptx_recover_divisions(ir_builder *e, LLVMValueRef function);
-/* Replaces a kernel with one whose parameters have the types that their uses show. */
-void ptx_infer_parameters(ir_builder *e, LLVMValueRef kernel);
+/* Replaces a kernel with one whose parameters have the types that their uses show. `untyped` holds those
+ * that are declared as bits. */
+void ptx_infer_parameters(ir_builder *e, LLVMValueRef kernel, ir_map *untyped);
 void ptx_set_byval(LLVMValueRef function, unsigned parameter, LLVMTypeRef type);
 
 #endif

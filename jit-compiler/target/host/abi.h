@@ -96,10 +96,14 @@ typedef struct kfhost_instruction {
   uint16_t integral : 1, flush : 1, saturate : 1, relu : 1, keep_nan : 1;
 } kfhost_instruction;
 
+typedef enum kfhost_space { KFHOST_GLOBAL, KFHOST_SHARED, KFHOST_LOCAL, KFHOST_CONSTANT } kfhost_space;
+
 /* The plugin's services. They act on the GPU thread that is running. */
 
 kfhost_thread *kfhost_current(void);
 void *kfhost_frame(uint64_t size);
+/* Constants count as global here. */
+kfhost_space kfhost_space_of(const void *pointer);
 /* `group` is a barrier's number or a mask of lanes. `b` is a barrier's thread count, or 0 for all; `b` and
  * `c` are a shuffle's operands. */
 void kfhost_wait(kfhost_event event, uint32_t group, uint64_t value, uint32_t b, uint32_t c);

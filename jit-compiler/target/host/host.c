@@ -91,9 +91,10 @@ static LLVMValueRef make_entry(ir_builder *e, LLVMValueRef kernel) {
     LLVMTypeRef byval = ir_byval_type(kernel, i);
     if (!byval) {
       value = ir_load(e, LLVMTypeOf(old), value, 1);
-    } else if (!LLVMGetEnumAttributeAtIndex(kernel, i + 1, ir_attribute_kind("readonly"))) {
+    } else if (parameters[i].alignment > KFJIT_BLOCK_ALIGNMENT ||
+               !LLVMGetEnumAttributeAtIndex(kernel, i + 1, ir_attribute_kind("readonly"))) {
       LLVMValueRef copy = LLVMBuildAlloca(e->b, byval, "");
-      LLVMSetAlignment(copy, KFHOST_FRAME_ALIGNMENT);
+      LLVMSetAlignment(copy, MAX(parameters[i].alignment, KFHOST_FRAME_ALIGNMENT));
       LLVMBuildMemCpy(e->b, copy, 1, value, 1, ir_int(e->i64, parameters[i].size));
       value = copy;
     }

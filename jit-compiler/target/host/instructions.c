@@ -105,20 +105,32 @@ static LLVMValueRef shared_offset(host_function *f, LLVMValueRef pointer) {
   return LLVMBuildPtrDiff2(e->b, e->i8, LLVMBuildPointerCast(e->b, pointer, e->ptr, ""), f->shared, "");
 }
 
+/* The plugin knows where shared and local memory are, and the module where its constants are. */
+static LLVMValueRef test_space(ir_builder *e, LLVMValueRef pointer, const char *name) {
+  LLVMValueRef space = ir_call_named(e, "kfhost_space_of", e->i32, &pointer, 1);
+  IR_EACH_GLOBAL (global, e->ir) {
+    if (ir_space(global) != IR_CONSTANT) continue;
+    LLVMValueRef offset = LLVMBuildPtrDiff2(e->b, e->i8, pointer, LLVMConstPointerCast(global, e->ptr), ""),
+                 size = ir_int(e->i64, LLVMABISizeOfType(e->layout, LLVMGlobalGetValueType(global)));
+    space = LLVMBuildSelect(e->b, LLVMBuildICmp(e->b, LLVMIntULT, offset, size, ""),
+                            ir_int(e->i32, KFHOST_CONSTANT), space, "");
+  }
+  kfhost_space wanted = ir_name_in(name, "shared")  ? KFHOST_SHARED
+                        : ir_name_in(name, "local") ? KFHOST_LOCAL
+                        : ir_name_in(name, "const") ? KFHOST_CONSTANT
+                                                    : KFHOST_GLOBAL;
+  return LLVMBuildICmp(e->b, LLVMIntEQ, space, ir_int(e->i32, wanted), "");
+}
+
 /* Returns any value for an intrinsic that has no result, and NULL for one that the host lacks. */
 static LLVMValueRef lower_intrinsic(host_function *f, LLVMValueRef call, const char *name) {
-  enum { SHARED_WINDOW = 256 << 10 };
   ir_builder *e = f->e;
   const char *rest = ir_skip(name, "read.ptx.sreg.");
   if (rest) {
     LLVMValueRef value = read_register(f, rest);
     return value ? LLVMBuildTruncOrBitCast(e->b, value, LLVMTypeOf(call), "") : NULL;
   }
-  if ((rest = ir_skip(name, "isspacep."))) {
-    if (!ir_name_in(rest, "shared global")) return ir_int(e->i1, 0);
-    return LLVMBuildICmp(e->b, *rest == 's' ? LLVMIntULT : LLVMIntUGE,
-                         shared_offset(f, LLVMGetOperand(call, 0)), ir_int(e->i64, SHARED_WINDOW), "");
-  }
+  if ((rest = ir_skip(name, "isspacep."))) return test_space(e, LLVMGetOperand(call, 0), rest);
   if (ir_name_in(name, "atomic.add.gen.i atomic.add.gen.f"))
     return LLVMBuildAtomicRMW(
         e->b, ir_kind(call) == LLVMIntegerTypeKind ? LLVMAtomicRMWBinOpAdd : LLVMAtomicRMWBinOpFAdd,

@@ -59,15 +59,25 @@ define ptx_kernel void @ordered(ptr %flag) {
   ret void
 }
 
-; A flag that passes from one piece to the next keeps both as they are.
+; The carry flag passes from one piece to the next.
 ; CHECK-LABEL: kernel carry:
-; CHECK: unfusable: it uses the PTX instruction addc.u32
-; PTX-LABEL: .entry carry(
-; PTX: add.cc.u32
-; PTX: addc.u32
+; CHECK: lshr i32 %1, 31
 define ptx_kernel void @carry(ptr %out, i32 %a) {
   call i32 asm sideeffect "add.cc.u32 $0, $1, $1;", "=r,r"(i32 %a)
   %high = call i32 asm sideeffect "addc.u32 $0, 0, 0;", "=r"()
+  store i32 %high, ptr %out
+  ret void
+}
+
+; If a piece that may read it stays, so do those that set it.
+; CHECK-LABEL: kernel carry_kept:
+; CHECK: unfusable: it uses the PTX instruction pmevent
+; PTX-LABEL: .entry carry_kept(
+; PTX: add.cc.u32
+; PTX: addc.u32
+define ptx_kernel void @carry_kept(ptr %out, i32 %a) {
+  call i32 asm sideeffect "add.cc.u32 $0, $1, $1; addc.u32 $0, $0, 0;", "=r,r"(i32 %a)
+  %high = call i32 asm sideeffect "pmevent 0; addc.u32 $0, 0, 0;", "=r"()
   store i32 %high, ptr %out
   ret void
 }
