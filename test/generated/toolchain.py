@@ -46,6 +46,15 @@ class Toolchain:
     def bitcode(self, source: str) -> Path:
         return self.build(source, ".bc", self.kfuse, "cc")
 
+    def nvcc(self, text: str, output: str, *flags: str, language: str = ".cu") -> Path:
+        target = gpu_architecture(self.kfuse) if self.device == "cuda" else "sm_75"
+        return self.build(
+            text, f".{output}", "nvcc", "-w", f"-{output}", f"-arch={target}", *flags, language=language
+        )
+
+    def ptx(self, source: str, contracts: bool) -> Path:
+        return self.nvcc(source, "ptx", f"-fmad={str(contracts).lower()}")
+
     def request(self, source: str, form: str) -> Json:
         """Builds the source, and returns the runner's request to load it.
 
@@ -61,11 +70,10 @@ class Toolchain:
             "emulated": str(self.build(emulated, ".so", "g++", *flags, language=".cpp")),
             "contracts": contracts,
         }
-        if form == "ptx" or on_gpu:
-            target = f"-arch={gpu_architecture(self.kfuse) if on_gpu else 'sm_75'}"
-            ptx = self.build(source, ".ptx", "nvcc", "-w", "-ptx", target, f"-fmad={str(contracts).lower()}")
         if on_gpu:
             request["cubin"] = str(
-                self.build(ptx.read_text(), ".cubin", "nvcc", "-cubin", target, language=".ptx")
+                self.nvcc(self.ptx(source, contracts).read_text(), "cubin", language=".ptx")
             )
-        return request | {"module": str(ptx if form == "ptx" else self.bitcode(source))}
+        return request | {
+            "module": str(self.ptx(source, contracts) if form == "ptx" else self.bitcode(source))
+        }
