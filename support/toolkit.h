@@ -2,6 +2,7 @@
 #ifndef KFUSE_SUPPORT_TOOLKIT_H
 #define KFUSE_SUPPORT_TOOLKIT_H
 
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -20,6 +21,18 @@ static inline const char *kf_cuda_toolkit(void) {
     if (!access(path, R_OK)) return root;
   }
   return NULL;
+}
+
+/* Opens NAME.so.13 or NAME.so.12 in a folder of the toolkit, or returns NULL. */
+static inline void *kf_open_toolkit_library(const char *folder, const char *name) {
+  const char *toolkit = kf_cuda_toolkit();
+  void *library = NULL;
+  for (int version = 13; version >= 12 && toolkit && !library; version--) {
+    char path[KF_LONGEST_PATH];
+    snprintf(path, sizeof path, "%s/%s/%s.so.%d", toolkit, folder, name, version);
+    library = dlopen(path, RTLD_NOW);
+  }
+  return library;
 }
 
 /* The architecture to compile source for, on a device. It only picks the features that the source may use, as

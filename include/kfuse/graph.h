@@ -49,6 +49,12 @@ KF_MUST_USE kf_status kf_watch_start(kf_watch *watch);
 KF_MUST_USE kf_status kf_watch_check(kf_watch *watch);
 KF_MUST_USE kf_status kf_watch_stop(kf_watch *watch);
 
+/* A tally notices work that the calling thread queues on any stream, and lets it run. It needs the toolkit's
+ * CUPTI, and fails to start while a profiler has that. */
+KF_MUST_USE kf_status kf_tally_start(void);
+/* The first driver function that has queued work since the start, such as "cuLaunchKernel", or NULL. */
+const char *kf_tally_stop(void);
+
 #ifdef __cplusplus
 }
 #endif

@@ -5,11 +5,12 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
-import operator
 import sys
 from collections.abc import Callable, Sequence
 from ctypes import POINTER, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
 from typing import Any, NamedTuple
+
+from . import _driver
 
 HOST = "host"
 _LEGACY_STREAM = 1  # how both protocols spell the default stream, which kfuse calls 0
@@ -20,16 +21,22 @@ _DLPACK_KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
 class Place(NamedTuple):
     device: str
     current_stream: Callable[[], int] | None  # of the array's library, if it tells
+    is_stated: bool = False  # the stream belongs to the array, so its later work must follow kfuse's
 
 
 class Array:
     """An array that has only DLPack has no dtype until `export`, which needs the stream."""
 
-    __slots__ = ("dtype", "owner", "place", "pointer", "read_only", "size")
+    __slots__ = ("capsule", "dtype", "owner", "place", "pointer", "read_only", "size", "storage")
 
     def __init__(self, owner: Any, place: Place) -> None:
         self.owner, self.place = owner, place
         self.dtype = ""  # as NumPy writes it, without the byte order: "f4"
+        self.capsule: object = None
+        # A PyTorch tensor can be given another storage, and would then let go of this one.
+        self.storage: tuple[Any, int] | None = None  # and its address
+        if _is_tensor(owner):
+            self.storage = (storage := owner.untyped_storage()), storage.data_ptr()
 
     def describe(
         self, data: tuple[int, bool], dtype: str, shape: Sequence[int], strides: Sequence[int] | None
@@ -55,6 +62,10 @@ def _is_from(kind: type, library: str, name: str) -> bool:
     return library in sys.modules and issubclass(kind, getattr(sys.modules[library], name))
 
 
+def _is_tensor(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
 @functools.lru_cache(1024)
 def _gpu_place(kind: type, ordinal: int, stated_stream: int | None) -> Place:
     device = f"cuda:{ordinal}"
@@ -63,15 +74,18 @@ def _gpu_place(kind: type, ordinal: int, stated_stream: int | None) -> Place:
     if _is_from(kind, "cupy", "ndarray"):
         current = sys.modules["cupy"].cuda.get_current_stream
         return Place(device, lambda: current(ordinal).ptr)
-    return Place(device, None if stated_stream is None else lambda: stream_handle(stated_stream))
+    if stated_stream is None:
+        return Place(device, None)
+    return Place(device, lambda: stream_handle(stated_stream), is_stated=True)
 
 
-@functools.lru_cache(1024)
-def _ordinal_finder(kind: Any) -> Callable[[Any], int]:
+def _ordinal(value: Any, pointer: int) -> int:
     """The CUDA array interface does not name the device, and PyTorch is slow to do so through DLPack."""
-    if _is_from(kind, "torch", "Tensor"):
-        return operator.methodcaller("get_device")
-    return (lambda value: value.__dlpack_device__()[1]) if hasattr(kind, "__dlpack_device__") else lambda _: 0
+    if _is_tensor(value):
+        return int(value.get_device())
+    return (
+        value.__dlpack_device__()[1] if hasattr(value, "__dlpack_device__") else _driver.ordinal_of(pointer)
+    )
 
 
 def stream_handle(stream: Any) -> int:
@@ -91,7 +105,9 @@ def read(value: Any) -> Array | None:
     """None for what is not an array."""
     if interface := getattr(value, "__cuda_array_interface__", None):
         kind: Any = type(value)
-        array = Array(value, _gpu_place(kind, _ordinal_finder(kind)(value), interface.get("stream")))
+        array = Array(
+            value, _gpu_place(kind, _ordinal(value, interface["data"][0] or 0), interface.get("stream"))
+        )
     elif not hasattr(value, "__dlpack_device__"):
         return None
     elif interface := getattr(value, "__array_interface__", None):
@@ -136,14 +152,18 @@ _capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, ctypes.c_char_p
 )
 
 
-def export(array: Array, stream: int | None) -> None:
-    """`stream` is None on the host. The capsule is kept unconsumed, so it frees the tensor itself."""
-    value = array.owner
+def ask_producer(array: Array, stream: int | None) -> object:
+    """The producer makes `stream`, which is None on the host, wait for the array, and returns a capsule."""
     stream = _LEGACY_STREAM if stream == 0 else stream
     try:
-        capsule = value.__dlpack__(stream=stream, max_version=(1, 0))
+        return array.owner.__dlpack__(stream=stream, max_version=(1, 0))
     except TypeError:  # a producer from before DLPack 1.0
-        capsule = value.__dlpack__(stream=stream)
+        return array.owner.__dlpack__(stream=stream)
+
+
+def export(array: Array, stream: int | None) -> None:
+    """The capsule is kept unconsumed, so it frees the tensor itself."""
+    capsule = array.capsule = ask_producer(array, stream)
     name = _capsule_name(capsule)
     address = _capsule_pointer(capsule, name)
     if name == b"dltensor_versioned":
@@ -155,7 +175,6 @@ def export(array: Array, stream: int | None) -> None:
         raise TypeError("a kernel cannot take a DLPack tensor of packed elements")
     itemsize = tensor.bits // 8
     strides = tuple(itemsize * stride for stride in tensor.strides[: tensor.ndim]) if tensor.strides else None
-    array.owner = value, capsule
     array.describe(
         ((tensor.data or 0) + tensor.byte_offset, read_only),
         f"<{_DLPACK_KINDS.get(tensor.code, 'V')}{itemsize}",

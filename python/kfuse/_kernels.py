@@ -86,10 +86,10 @@ def _agree(places: set[Place], stream: Any) -> Place:
     if stream is not None:
         handle = _arrays.stream_handle(stream)
         return Place(device, lambda: handle)
-    stating = {place.current_stream(): place for place in places if place.current_stream}
+    stating = {place.current_stream(): place.current_stream for place in places if place.current_stream}
     if len(stating) > 1:
         raise ValueError("the arrays' libraries have different current streams: make one current in all")
-    return Place(device, stating.popitem()[1].current_stream if stating else None)
+    return Place(device, stating.popitem()[1] if stating else None)
 
 
 class Kernel:
@@ -146,9 +146,8 @@ class Kernel:
             where = self.name if progress is None else f"{self.name}, argument {len(progress)}"
             plain = next(kind for kind in (TypeError, ValueError, OverflowError) if isinstance(error, kind))
             raise plain(f"{where}: {error}") from None
-        _regions.launch(
-            queue, place, _regions.Launch(kernel, shape, b"".join(pieces)), [*filter(None, found)]
-        )
+        launch = _regions.Launch(kernel, shape, b"".join(pieces))
+        _regions.launch(queue, place, launch, [*filter(None, found)], set() if stream is None else places)
 
 
 class RawKernel(Kernel):

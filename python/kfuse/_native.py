@@ -11,7 +11,7 @@ from typing import Any
 
 ROOT = Path(__file__).parent
 
-INVALID_STATE = 2
+INVALID_STATE, NOT_FUSED = 2, 8
 VALUE_INTEGER, VALUE_FLOAT, VALUE_POINTER, VALUE_BYTES = range(4)
 QUEUE_ENABLE_FUSION = FUSION_REQUIRE = 1
 
@@ -147,11 +147,14 @@ module_kernel_count = _plain("module_kernel_count", c_size_t, _P)
 module_layout = _plain("module_layout", POINTER(Layout), _P, c_size_t)
 kernel_layout = _plain("kernel_layout", POINTER(Layout), _P)
 queue_wrap = _fallible("queue_wrap", _P, c_int, _P, _P)
+queue_destroy = _fallible("queue_destroy", _P)
+queue_after = _fallible("queue_after", _P, _P, c_size_t)
 queue_wait = _fallible("queue_wait", _P)
 queue_get_statistics = _plain("queue_get_statistics", QueueStatistics, _P)
 launch_packed = _fallible("launch_packed", _P, _P, Range, c_char_p, c_size_t)
 discard = _fallible("discard", _P, _P, c_size_t)
 event_create = _fallible("event_create", _P, c_int, _P)
+event_destroy = _plain("event_destroy", None, _P)
 event_record = _fallible("event_record", _P, _P)
 event_query = _fallible("event_query", _P, _P)
 fusion_start = _fallible("fusion_start", _P)
@@ -178,3 +181,12 @@ class Watch:
         self.start, self.check, self.stop = (
             functools.partial(bind(name, _P), handle) for name in ("start", "check", "stop")
         )
+        self.destroy = functools.partial(_plain("watch_destroy", None, _P, library="kfuse-graph"), handle)
+
+
+@functools.cache
+def tally() -> tuple[Callable[[], None], Callable[[], bytes | None]]:
+    """kf_tally_start and kf_tally_stop, from the same library."""
+    return _fallible("tally_start", library="kfuse-graph"), _plain(
+        "tally_stop", c_char_p, library="kfuse-graph"
+    )

@@ -1,21 +1,43 @@
-"""One device for each name and one queue for each stream, which last as long as the process."""
+"""One device for each name and one queue for each stream, which last as long as the process.
+
+The per-thread default stream has one handle, but is another stream in each thread. So each thread has its own
+queue for it, which ends with the thread.
+"""
 
 from __future__ import annotations
 
 import ctypes
 import functools
 import threading
+import weakref
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-from . import _native
-from ._arrays import HOST
+from . import _driver, _native
+from ._arrays import HOST, Place
 
+_PER_THREAD_STREAM = 2
 _lock = threading.RLock()
 _devices: dict[str, int] = {}
 _queues: dict[tuple[str, int], Queue] = {}
 recording: set[Queue] = set()
 _releases: deque[Callable[[], None]] = deque()
+
+
+class _Lease:
+    """A thread's hold on the queue of its own stream."""
+
+    def __init__(self, device: str) -> None:
+        self.queue = Queue(device, _PER_THREAD_STREAM)
+        weakref.finalize(self, release, self.queue.destroy).atexit = False
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.leases: dict[str, _Lease] = {}
+
+
+_thread = _Thread()
 
 
 def open_device(name: str) -> int:
@@ -28,6 +50,8 @@ def open_device(name: str) -> int:
 def find_queue(device: str, stream: int) -> Queue:
     if queue := _queues.get((device, stream)):
         return queue
+    if stream == _PER_THREAD_STREAM:
+        return (_thread.leases.get(device) or _thread.leases.setdefault(device, _Lease(device))).queue
     with _lock:
         return _queues.get((device, stream)) or _queues.setdefault((device, stream), Queue(device, stream))
 
@@ -53,6 +77,16 @@ class Queue:
         self._in_flight: deque[tuple[int, object]] = deque()
         self._spare_events: list[int] = []
 
+    def destroy(self) -> None:
+        """For a queue whose thread has ended. Another may do this, so it waits for the whole device."""
+        _native.device_wait(open_device(self.device))
+        self.let_go()
+        for event in self._spare_events:
+            _native.event_destroy(event)
+        if watch := vars(self).get("watch"):
+            watch.destroy()
+        _native.queue_destroy(self.handle)
+
     @functools.cached_property
     def watch(self) -> _native.Watch | None:
         return None if self.on_host else _native.Watch(open_device(self.device), self.stream)
@@ -68,10 +102,42 @@ class Queue:
             _native.queue_wait(self.handle)
             return
         self.let_go()
-        spare = self._spare_events
-        event = spare.pop() if spare else _native.create(_native.event_create, open_device(self.device), 0)
+        event = self._take_event()
         self._in_flight.append((event, arrays))
         _native.event_record(event, self.handle)
+
+    def _take_event(self) -> int:
+        spare = self._spare_events
+        return spare.pop() if spare else _native.create(_native.event_create, open_device(self.device), 0)
+
+    def follow(self, other: Queue) -> None:
+        """Makes later work wait for what is on the other stream now. It takes one lock at a time."""
+        with other.lock:
+            event = other._take_event()
+            _native.event_record(event, other.handle)
+        with self.lock:
+            _native.queue_after(self.handle, ctypes.byref(ctypes.c_void_p(event)), 1)
+        other._spare_events.append(event)
+
+    def after_arrays(self, places: Iterable[Place]) -> list[Queue]:
+        """Waits for the other streams that arrays are on, and returns those that must wait in turn.
+
+        A graph that is being captured has no dependences with work outside it.
+        """
+        streams = {place.current_stream(): place.is_stated for place in places if place.current_stream}
+        streams.pop(self.stream, None)
+        if not streams or any(map(_driver.is_capturing, [self.stream, *streams])):
+            return []
+        others = {find_queue(self.device, stream): is_stated for stream, is_stated in streams.items()}
+        if self in recording and not recording.isdisjoint(others):
+            raise _native.Error("another thread is recording a block on the stream of one of these arrays")
+        for other in others:
+            self.follow(other)
+        return [other for other, is_stated in others.items() if is_stated]
+
+    def before(self, others: list[Queue]) -> None:
+        for other in others:
+            other.follow(self)
 
     def let_go(self) -> None:
         happened = ctypes.c_bool()
@@ -88,6 +154,6 @@ def synchronize() -> None:
         raise _native.Error("cannot synchronize while a fuse() block is recording")
     for device in list(_devices.values()):
         _native.device_wait(device)
-    for queue in list(_queues.values()):
+    for queue in [*_queues.values(), *(lease.queue for lease in _thread.leases.values())]:
         with queue.lock:
             queue.let_go()

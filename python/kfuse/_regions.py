@@ -5,13 +5,14 @@ from __future__ import annotations
 import ctypes
 import functools
 import threading
+import warnings
 import weakref
 from collections.abc import Callable, Iterable
 from types import TracebackType
 from typing import Any, NamedTuple
 
-from . import _arrays, _native, _queues
-from ._arrays import Array, Place
+from . import _arrays, _driver, _native, _queues
+from ._arrays import HOST, Array, Place
 from ._modules import LoadedKernel
 from ._queues import Queue
 
@@ -97,13 +98,17 @@ def admit(array: Array, queue: Queue) -> Array:
     return array
 
 
-def launch(queue: Queue, place: Place, call: Launch, arrays: list[Array]) -> None:
+def launch(queue: Queue, place: Place, call: Launch, arrays: list[Array], elsewhere: set[Place]) -> None:
+    """`elsewhere` are the places of arrays that may be on other streams than the queue's."""
     if _thread.region:
         _thread.region._record(queue, place, call, arrays)
+        _thread.region._elsewhere |= elsewhere
         return
+    followers = queue.after_arrays(elsewhere) if elsewhere else []
     with queue.lock:
         call.give_to(queue)
         queue.keep_until_done((call, arrays))
+    queue.before(followers)
 
 
 def _read(value: Any, queue: Queue) -> Array:
@@ -136,10 +141,15 @@ class Region:
         self._flags = _native.FUSION_REQUIRE if require else 0
         self._steps: list[Launch | Discard] = []
         self._arrays: list[Array] = []
-        self._queue: Queue | None = None
+        self._elsewhere: set[Place] = set()
+        self._queue: Queue | None = None  # while it records
+        self._device, self._stream = "", 0  # where it last ran
         self._current_stream: Callable[[], int] = int
-        self._entered = self._completed = False
+        self._entered = self._completed = self._is_replayable = False
         self._sequence = 0
+        self._left_out = ""  # work of the block that is not among its steps
+        self._is_tallied = False
+        self._untallied_because = "CUDA was not loaded when the block began"
 
     def __enter__(self) -> Region:
         if _thread.region or self._entered:
@@ -147,6 +157,13 @@ class Region:
                 "fuse() blocks do not nest, and each is entered once; use replay() to run it again"
             )
         _thread.region, self._entered = self, True
+        # No stream is known before the first launch, and a watch would take the work away.
+        if _driver.is_loaded():
+            try:
+                _native.tally()[0]()
+                self._is_tallied = True
+            except (_native.Error, OSError) as error:
+                self._untallied_because = str(error)
         return self
 
     def _start(self, queue: Queue, place: Place) -> None:
@@ -159,7 +176,8 @@ class Region:
             queue.set_recording(False)
             queue.lock.release()
             raise
-        self._queue, self._current_stream = queue, place.current_stream or (lambda: queue.stream)
+        self._queue, self._device, self._stream = queue, queue.device, queue.stream
+        self._current_stream = place.current_stream or functools.partial(int, queue.stream)
         _native.fusion_start(queue.handle)
 
     def _record(self, queue: Queue, place: Place, call: Launch, arrays: list[Array]) -> None:
@@ -177,13 +195,17 @@ class Region:
 
     def _complete(self, queue: Queue, error: BaseException | None) -> None:
         """Whatever goes wrong, the recorded launches run, as they would have outside a block."""
+        followers: list[Queue] = []
         try:
             try:
                 if not error:
                     discard(*self._scratch)
             finally:
                 if queue.watch:
-                    _ask_watch(queue.watch.stop)
+                    try:
+                        _ask_watch(queue.watch.stop)
+                    finally:
+                        followers = queue.after_arrays(self._elsewhere)
             # Some uses of a captured stream are refused before the watch sees them.
             if error and queue.watch and not isinstance(error, _native.Error) and "captur" in str(error):
                 raise ForeignWorkError from error
@@ -193,18 +215,25 @@ class Region:
         finally:
             if not self._completed:
                 _native.fusion_cancel(queue.handle)
+            queue.before(followers)
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        if self._is_tallied and (call := _native.tally()[1]()):
+            self._left_out = self._left_out or f"another library's {call.decode()}"
         if not (queue := self._queue):
             _thread.region, self._completed = None, not error
+            if self._flags & _native.FUSION_REQUIRE and not error:
+                raise _native.Error(
+                    "fusion was required, but the block launched no kfuse kernel", _native.NOT_FUSED
+                )
             return
         before = _native.queue_get_statistics(queue.handle).launches_run
         try:
             self._complete(queue, error)
         finally:
-            _thread.region, self._scratch = None, ()
+            _thread.region, self._scratch, self._queue = None, (), None
             try:
                 self.launches_run = _native.queue_get_statistics(queue.handle).launches_run - before
                 queue.keep_until_done((self._steps, self._arrays[:]))
@@ -216,8 +245,9 @@ class Region:
         """Makes the sequence at first need, so that a block that is never replayed does not pay for one."""
         if _recording_queue():
             raise _native.Error("a region cannot be used inside a fuse() block that has launches")
-        if not self._completed or not (queue := self._queue):
+        if not self._completed or not self._device:
             raise _native.Error("the block is empty, or did not end normally")
+        queue = _queues.find_queue(self._device, self._stream)
         if self._sequence:
             return queue
         with queue.lock:
@@ -231,20 +261,55 @@ class Region:
                 raise
         destroy = functools.partial(_destroy, self._sequence, self._arrays)
         weakref.finalize(self, _queues.release, destroy).atexit = False
+        self._note_arrays()
         return queue
+
+    def _note_arrays(self) -> None:
+        """Works out once what each replay must look at."""
+        self._places = {array.place for array in self._arrays if array.place.current_stream}
+        self._elsewhere = {
+            place for place in self._places if place.current_stream is not self._current_stream
+        }
+        exported = [array for array in self._arrays if array.capsule and self._device != HOST]
+        self._exported = list({id(array.owner): array for array in exported}.values())
+        self._storages = list({array.storage for array in self._arrays if array.storage})
+
+    def _check_replay(self) -> None:
+        self._finished()
+        if self._left_out:
+            raise _native.Error(
+                f"the block cannot be replayed, since a replay would leave out {self._left_out}: "
+                "move that work out of the block"
+            )
+        if not self._is_tallied and self._device != HOST and not self._is_replayable:
+            warnings.warn(
+                "replays leave out any work of other libraries in the block, and kfuse could not check "
+                f"that there is none: {self._untallied_because}",
+                RuntimeWarning,
+                stacklevel=3,
+            )
+        self._is_replayable = True
 
     def replay(self, stream: Any = None) -> None:
         """Runs the block again, on `stream` or else the current one. Two replays must not overlap."""
-        queue = self._queue
-        if not (queue and self._sequence) or _queues.recording:
-            queue = self._finished()
-        if stream is not None:
-            queue = self._queue = _queues.find_queue(queue.device, _arrays.stream_handle(stream))
-        elif (current := self._current_stream()) != queue.stream:
-            queue = self._queue = _queues.find_queue(queue.device, current)
+        if not self._is_replayable or _queues.recording:
+            self._check_replay()
+        if _thread.region:
+            _thread.region._left_out = "the replay of another region"
+        for storage, address in self._storages:
+            if storage.data_ptr() != address:
+                raise _native.Error("a tensor of the region has been resized, which moved its memory")
+        self._stream = self._current_stream() if stream is None else _arrays.stream_handle(stream)
+        queue = _queues.find_queue(self._device, self._stream)
+        for array in self._exported:
+            _arrays.ask_producer(array, queue.stream)
+        elsewhere = self._elsewhere if stream is None else self._places
+        followers = queue.after_arrays(elsewhere) if elsewhere else None
         with queue.lock:
             if status := _native.sequence_replay(self._sequence, queue.handle):
                 raise _native.take_error(status)
+        if followers:
+            queue.before(followers)
         if queue.on_host:
             _native.queue_wait(queue.handle)
 
@@ -269,6 +334,7 @@ class Region:
             )
             queue.keep_until_done(self._arrays[:])
             self._arrays[:] = [used for used in self._arrays if not is_replaced(used, old)] + new
+        self._note_arrays()
 
     def set_argument(self, launch: int, parameter: int, value: Any) -> None:
         """Changes a scalar for later replays. Launches are counted from 0, without those of an empty grid."""

@@ -2,18 +2,14 @@
 
 import gc
 import os
-import sys
 import weakref
+
+import numpy as np
+
+import kfuse
 
 os.environ |= {"KFUSE_POLICY": "always", "KFUSE_CACHE_LIMIT": "0"}
 
-try:
-    import numpy as np
-except ImportError:
-    print("These tests need NumPy.")
-    sys.exit(77)
-
-import kfuse
 
 N = 5003
 SHAPE = ((N + 255) // 256,), (256,)
@@ -109,6 +105,19 @@ class Common:
             reverse(*SHAPE, (self.t, self.y, N))
         self.assertEqual(self.read(self.y)[-1], np.count_nonzero(INPUT))
 
+    def test_require_needs_a_launch(self):
+        with self.assertRaisesRegex(kfuse.Error, "launched no kfuse kernel"), kfuse.fuse(require=True):
+            pass
+        self.assertEqual(self.fused_chain().launches_run, 1)
+
+    def test_a_block_that_replays_another_is_not_replayed(self):
+        inner = self.fused_chain()
+        with kfuse.fuse() as outer:
+            inner.replay()
+            affine(*SHAPE, (self.y, self.t, 1, N))
+        self.assert_holds(self.t, 6 * INPUT + 5)
+        self.assertRaisesRegex(kfuse.Error, "leave out the replay of another", outer.replay)
+
     def test_wrong_dtypes_are_errors(self):
         doubles, longs = self.make(INPUT.astype("f8")), self.make(INPUT.astype("i8"))
         with self.assertRaisesRegex(TypeError, "affine, argument 1: .* float32, but got float64"):
@@ -148,6 +157,16 @@ class WithForeignWork(Common):
             self.chain()
         self.assertEqual(region.launches_run, 1)
         self.assert_holds(self.t, 2 * INPUT + 1)
+
+    def test_a_replay_never_leaves_foreign_work_out(self):
+        with kfuse.fuse() as region:
+            self.foreign_work()
+            affine(*SHAPE, (self.t, self.y, 2, N))
+        self.assert_holds(self.y, np.full(N, 2 * self.read(self.t)[0] + 1))
+        self.assertNotEqual(self.read(self.t)[0], 0)
+        self.assertRaisesRegex(kfuse.Error, "leave out another library's cu(Launch|Memset)", region.replay)
+        self.foreign_work()
+        self.fused_chain().replay()
 
     def test_later_foreign_work_raises(self):
         for launch_follows in (False, True):

@@ -2,20 +2,24 @@
 
 import sys
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 
 from test_common import INPUT, SHAPE, SOURCE, N, WithDLPack, WithForeignWork, affine, kfuse, np
 
 try:
-    import cupy
-    import torch
-    import triton
-    import triton.language as tl
-    from numba import cuda as numba_cuda
-
-    cupy.cuda.runtime.getDeviceCount()
-except (ImportError, RuntimeError) as missing:
-    print(f"These tests need a GPU with CuPy, PyTorch, Triton and Numba: {missing}")
+    affine.compile("cuda:0")
+except kfuse.Error as missing:
+    if "cannot open the device" not in str(missing):
+        raise
+    print(f"skipped: {missing}")
     sys.exit(77)
+
+# ruff: noqa: E402
+import cupy
+import torch
+import triton
+import triton.language as tl
+from numba import cuda as numba_cuda
 
 
 @triton.jit
@@ -57,6 +61,15 @@ class CuPy(WithDLPack, WithForeignWork, unittest.TestCase):
             region.replay()
             self.assert_holds(self.y, 6 * INPUT + 10)
 
+    def test_a_launch_on_another_stream_waits_for_the_current_one(self):
+        other = cupy.cuda.Stream(non_blocking=True)
+        affine(*SHAPE, (self.x, self.y, 2, N))
+        cupy.ones(1 << 26).cumsum()
+        self.x += 1
+        affine(*SHAPE, (self.x, self.y, 2, N), stream=other)
+        other.synchronize()
+        self.assert_holds(self.y, 2 * INPUT + 3)
+
 
 class CuPyOnAStream(CuPy):
     def setUp(self):
@@ -80,6 +93,21 @@ class Torch(WithDLPack, WithForeignWork, unittest.TestCase):
         triton_increment[SHAPE[0]](self.x, N)
         self.assertEqual(self.fused_chain().launches_run, 1)
         self.assert_holds(self.y * 2, 12 * INPUT + 20)
+
+    def test_a_region_keeps_a_storage_that_its_tensor_gives_up(self):
+        region = self.fused_chain()
+        kfuse.synchronize()
+        self.x.data = torch.empty(0, device="cuda")
+        reusers = [torch.full((N,), -1.0, device="cuda") for _ in range(64)]
+        region.replay()
+        self.assert_holds(self.y, 6 * INPUT + 4)
+        self.assert_holds(torch.stack(reusers), -1)
+
+    def test_a_resized_tensor_stops_replays(self):
+        region = self.fused_chain()
+        region.replay()
+        self.y.resize_(64 * N)
+        self.assertRaisesRegex(kfuse.Error, "resized", region.replay)
 
 
 class TorchOnAStream(Torch):
@@ -117,6 +145,19 @@ class Others(unittest.TestCase):
         stream.synchronize()
         self.assertEqual(region.launches_run, 1)
         np.testing.assert_array_equal(values, 6 * INPUT + 4)
+
+    def test_threads_have_their_own_default_streams(self):
+        def work(k):
+            with cupy.cuda.Stream.ptds:
+                x = cupy.array(INPUT)
+                with kfuse.fuse() as region:
+                    affine(*SHAPE, (x, x, k, N))
+                    affine(*SHAPE, (x, x, 1, N))
+                region.replay()
+                return region.launches_run, float(x[1])
+
+        with ThreadPoolExecutor(4) as pool:
+            self.assertEqual(list(pool.map(work, range(8))), [(1, k * (k + 2) + 2) for k in range(8)])
 
     def test_cpu_tensors_run_on_the_host(self):
         x = torch.tensor(INPUT)

@@ -112,7 +112,7 @@ class Host(WithDLPack, unittest.TestCase):
         subprocess.run(command, input=text, text=True, check=True)
 
 
-CONSTANTS = ("INVALID_", "VALUE_", "QUEUE_", "FUSION_")
+CONSTANTS = ("INVALID_", "NOT_", "VALUE_", "QUEUE_", "FUSION_")
 
 if __name__ == "__main__":
     unittest.main()

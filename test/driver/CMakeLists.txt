@@ -14,3 +14,9 @@ set_target_properties(kfuse-stand-in-runtime PROPERTIES OUTPUT_NAME cudart SOVER
 target_compile_options(kfuse-stand-in-runtime PRIVATE -Wno-unused-parameter -Wno-missing-prototypes)
 target_include_directories(kfuse-stand-in-runtime SYSTEM PRIVATE ${KFUSE_CUDA_INCLUDE})
 target_link_options(kfuse-stand-in-runtime PRIVATE LINKER:--default-symver)
+
+add_library(kfuse-stand-in-cupti SHARED cupti.c)
+set_target_properties(kfuse-stand-in-cupti PROPERTIES OUTPUT_NAME cupti SOVERSION 13
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_options(kfuse-stand-in-cupti PRIVATE -Wno-unused-parameter -Wno-missing-prototypes)
+target_link_libraries(kfuse-stand-in-cupti PRIVATE kfuse-stand-in kfuse-support)

@@ -16,6 +16,8 @@ static _Thread_local CUcontext stack[16];
 static _Thread_local int depth;
 
 CUresult begin_call(const char *function, bool needs_context) {
+  void (*observer)(const char *) = stand_in.observer;
+  if (observer) observer(function);
   long call = ++stand_in.calls, failing = stand_in.failing_call;
   if ((failing && (call == failing || (stand_in.persistent && call > failing))) ||
       (stand_in.failing_function && strcmp(function, stand_in.failing_function) == 0))

@@ -13,7 +13,8 @@ typedef struct stand_in_controls {
   const char *failing_function; /* every call of this one fails */
   long live_objects; /* allocations, modules, streams, events, graphs, pools and context references */
   long early_edges;  /* made so far */
-  long graph_launches, kernel_launches; /* the calls, not what they run */
+  long graph_launches, kernel_launches;   /* the calls, not what they run */
+  void (*observer)(const char *function); /* hears of each call */
 } stand_in_controls;
 
 extern stand_in_controls stand_in;

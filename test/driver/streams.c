@@ -23,7 +23,18 @@ struct CUevent_st {
 static struct CUstream_st default_stream;
 static CUresult trapped;
 
-static CUstream resolve(CUstream stream) { return stream ? stream : &default_stream; }
+static CUstream own_stream(void) {
+  static _Thread_local CUstream own;
+  if (own) return own;
+  if (!(own = calloc(1, sizeof *own))) abort();
+  own->next = default_stream.next;
+  return default_stream.next = own;
+}
+
+static CUstream resolve(CUstream stream) {
+  return stream == CU_STREAM_PER_THREAD ? own_stream() : stream ? stream : &default_stream;
+}
+
 capture *capture_of(CUstream stream) { return &resolve(stream)->capture; }
 bool is_capturing(CUstream stream) { return capture_of(stream)->graph; }
 
@@ -169,12 +180,14 @@ bool is_barred_by_capture(void) {
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
   BEGIN;
   if (is_capturing(stream)) return CUDA_ERROR_ILLEGAL_STATE;
-  stream->capture = (capture){.graph = create_graph(), .is_global = mode == CU_STREAM_CAPTURE_MODE_GLOBAL};
+  resolve(stream)->capture =
+      (capture){.graph = create_graph(), .is_global = mode == CU_STREAM_CAPTURE_MODE_GLOBAL};
   return CUDA_SUCCESS;
 }
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
   BEGIN;
+  stream = resolve(stream);
   *graph = stream->capture.graph;
   stream->is_broken = false;
   for (CUstream joined = &default_stream; joined; joined = joined->next)
