@@ -13,6 +13,7 @@ set_target_properties(kfuse PROPERTIES VERSION ${PROJECT_VERSION}
                       LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_include_directories(kfuse PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(kfuse PRIVATE kfuse-objects)
-target_link_options(kfuse PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+# A cancelled background thread may outlive the last device, so dlclose must leave its code.
+target_link_options(kfuse PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-z,nodelete)
 
 include(StandardHeaders.cmake)

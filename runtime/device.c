@@ -31,19 +31,25 @@ kf_status kf_device_open(const char *name, kf_device **device) {
   return KF_OK;
 }
 
-kf_status kf_device_close(kf_device *device) {
-  if (!device) return KF_OK;
-  kf_status status = KF_OK;
-  while (device->queues) kf_keep_first(&status, kf_queue_destroy(device->queues));
-  background_stop(device);
-  while (device->resources) kf_keep_first(&status, device->resources->release(device->resources));
-  kf_keep_first(&status, device_take_unreported(device));
-  kf_keep_first(&status, allocations_release_all(device));
+/* What a cancelled background thread may go on using. */
+static void free_device(kf_device *device) {
   plan_cache_clear(device);
   code_cache_clear(device);
   kfjit_destroy(device->jit);
-  PLUGIN(device, close);
   free(device);
+}
+
+kf_status kf_device_close(kf_device *device) {
+  if (!device) return KF_OK;
+  background_cancel(device);
+  kf_status status = KF_OK;
+  while (device->queues) kf_keep_first(&status, kf_queue_destroy(device->queues));
+  while (device->resources) kf_keep_first(&status, device->resources->release(device->resources));
+  kf_keep_first(&status, device_take_unreported(device));
+  kf_keep_first(&status, allocations_release_all(device));
+  code_cache_unload(device);
+  PLUGIN(device, close);
+  background_finish(device, free_device);
   return status;
 }
 

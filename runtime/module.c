@@ -11,7 +11,7 @@ void module_release(kf_module *module) {
   if (module->own) PLUGIN(module->device, code_unload, module->own);
   for (size_t i = 0; i < module->kernel_count; i++) kernel_clear(&module->kernels[i]);
   free(module->kernels);
-  if (module->jit) kfjit_module_destroy(module->jit);
+  if (module->jit) background_destroy_module(module->device, module->jit);
   free(module);
 }
 

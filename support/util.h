@@ -5,8 +5,10 @@
 #include "support/status.h"
 #include "support/vector.h"
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdint.h>
+#include <time.h>
 
 /* Rejects a NULL argument of a public function. */
 #define REQUIRE(argument)                                                                                    \
@@ -31,6 +33,20 @@ static inline bool start_thread(pthread_t *thread, void *(*work)(void *), void *
   bool started = pthread_create(thread, NULL, work, context) == 0;
   pthread_sigmask(SIG_SETMASK, &before, NULL);
   return started;
+}
+
+static inline struct timespec monotonic_deadline(long nanoseconds_from_now) {
+  const long second = 1000000000;
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  long nanoseconds = now.tv_nsec + nanoseconds_from_now;
+  return (struct timespec){.tv_sec = now.tv_sec + nanoseconds / second, .tv_nsec = nanoseconds % second};
+}
+
+/* False if the time ran out. */
+static inline bool wait_for_post(sem_t *semaphore, long nanoseconds) {
+  struct timespec deadline = monotonic_deadline(nanoseconds);
+  return sem_clockwait(semaphore, CLOCK_MONOTONIC, &deadline) == 0;
 }
 
 /* For attempts whose failure costs only speed. */

@@ -171,7 +171,7 @@ static int check_object(struct dl_phdr_info *object, size_t size, void *context)
   state->loads = object->dlpi_adds;
   if (state->loads == state->checked_loads) return 1;
   const char *name = basename(object->dlpi_name);
-  if (is_driver(name) || starts_with(name, "libkfuse-shim")) return 0;
+  if (is_driver(name) || starts_with(name, "libnvidia-") || starts_with(name, "libkfuse-shim")) return 0;
   for (const ElfW(Phdr) *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum;
        segment++)
     if (segment->p_type == PT_DYNAMIC && needs_driver(object, (void *)(object->dlpi_addr + segment->p_vaddr)))

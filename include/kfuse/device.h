@@ -51,7 +51,7 @@ KF_MUST_USE kf_status kf_device_list(kf_device_info *infos, size_t capacity, siz
  * or else the best device. The KFUSE_* environment variables are read here. */
 KF_MUST_USE kf_status kf_device_open(const char *name, kf_device **device);
 /* Finishes queued work, and releases the device with every queue, event, sequence, module and allocation
- * still made from it. They are gone even if it reports an error. */
+ * still made from it. They are gone even if it reports an error. It does not wait for the compiler. */
 KF_MUST_USE kf_status kf_device_close(kf_device *device);
 
 /* Lives as long as the device. */
@@ -61,6 +61,8 @@ kf_device_statistics kf_device_get_statistics(kf_device *device);
 KF_MUST_USE kf_status kf_device_wait(kf_device *device);
 /* Waits for the fusions that automatic queues are compiling in the background. */
 void kf_device_wait_for_compiler(kf_device *device);
+/* Whether there are any. */
+bool kf_device_is_compiling(kf_device *device);
 
 #ifdef __cplusplus
 }

@@ -19,6 +19,7 @@ typedef struct cached_code {
 typedef struct code_cache {
   cached_code *entries; /* the latest first */
   _Atomic size_t count, compiled;
+  const _Atomic bool *cancelled; /* of the query that is being served */
 } code_cache;
 
 /* In memory, or else on disk; NULL if in neither. */
@@ -26,6 +27,8 @@ cached_code *code_cache_find(kf_device *device, kfjit_key key);
 kfjit_code_store code_cache_store(kf_device *device);
 /* Unloads the oldest code that no plan uses, if there is too much of it. */
 void code_cache_shrink(kf_device *device);
+/* For closing: the first takes all code off the device, and the second frees the entries. */
+void code_cache_unload(kf_device *device);
 void code_cache_clear(kf_device *device);
 
 /* Loading any code through the disk cache. These take no lock. */

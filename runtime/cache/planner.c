@@ -2,6 +2,7 @@
 #include "device.h"
 
 #include "audition.h"
+#include "cache/shutdown.h"
 #include "support/file.h"
 #include <stdio.h>
 #include <unistd.h>
@@ -70,6 +71,7 @@ static bool restore(kf_device *device, const plan_query *query, cached_plan *ent
 
 /* Into `slot`, or with none into a free one, or else over one that the plan's own bytes pick. */
 static void save(kf_device *device, const cached_plan *entry, uint64_t slot) {
+  UNLESS_CANCELLED(device->code.cancelled);
   kfjit_code saved;
   if (!device->disk.folder || !succeeded(kfjit_plan_save(entry->plan, &saved))) return;
   if (slot == SAVED_PLANS_PER_KEY) {
@@ -101,6 +103,7 @@ static kf_status compile(kf_device *device, const plan_query *query, cached_plan
                            .specialize = entry->specialized,
                            .hurried = query->hurried,
                            .workspace_limit = query->workspace_limit,
+                           .cancelled = query->cancelled,
                            .dump = *device->settings.dump_folder ? dump : NULL,
                            .context = device->settings.dump_folder};
   kfjit_code_store store = code_cache_store(device);
@@ -134,8 +137,9 @@ kf_status plan_make(kf_device *device, const plan_query *query, cached_plan **ma
   entry->references = 1;
   entry->workspace_limit = query->workspace_limit;
 
+  device->code.cancelled = query->cancelled;
   kf_status status = fill(device, query, entry);
-  bool lasting = kf_status_code(status) != KF_OUT_OF_MEMORY;
+  bool lasting = kf_status_code(status) != KF_OUT_OF_MEMORY && !(query->cancelled && *query->cancelled);
   if (status) {
     plan_drop(entry);
     entry->failure = strdup(kf_status_message(status));

@@ -12,6 +12,7 @@ typedef struct plan_query {
   bool specialization_is_paid; /* by the provisional plan that this one replaces */
   uint64_t workspace_limit;
   const struct recording *to_time; /* the region, if a doubtful plan may be timed on this thread */
+  const _Atomic bool *cancelled;   /* the background thread's flag; NULL on any other */
 } plan_query;
 
 /* A plan with its loaded code, or the memory of a failure, so that it is not repeated. */
@@ -41,7 +42,7 @@ typedef struct plan_cache {
 kfjit_key plan_key(const plan_query *query);
 /* These two give a reference, for plan_release. Finding never waits for the compiler, and may give NULL. */
 cached_plan *plan_find(kf_device *device, const plan_query *query);
-/* Fails only for lack of host memory. */
+/* Fails only for lack of host memory. A failure after the query was cancelled is not remembered. */
 KF_MUST_USE kf_status plan_make(kf_device *device, const plan_query *query, cached_plan **made);
 void plan_release(cached_plan *entry);
 /* Unloads old code, unless the planner is busy. This may wait for the device, which would break a capture, so

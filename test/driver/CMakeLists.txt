@@ -5,6 +5,12 @@ target_compile_options(kfuse-stand-in PRIVATE -Wno-unused-parameter)
 target_include_directories(kfuse-stand-in SYSTEM PRIVATE ${KFUSE_CUDA_INCLUDE})
 target_link_libraries(kfuse-stand-in PRIVATE kfuse-application)
 
+add_library(kfuse-stand-in-assembler SHARED assembler.c)
+set_target_properties(kfuse-stand-in-assembler PROPERTIES OUTPUT_NAME nvidia-ptxjitcompiler SOVERSION 1
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_options(kfuse-stand-in-assembler PRIVATE -Wno-unused-parameter -Wno-missing-prototypes)
+target_link_libraries(kfuse-stand-in-assembler PRIVATE kfuse-stand-in)
+
 # The same for the CUDA runtime, whose real build insists on a real driver.
 file(STRINGS ${KFUSE_CUDA_INCLUDE}/cuda.h version REGEX "^#define CUDA_VERSION ")
 string(REGEX REPLACE ".* ([0-9]+)...$" "\\1" major "${version}")

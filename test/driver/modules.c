@@ -1,6 +1,7 @@
 /* A CUmodule is a kf_module of the host device, and a CUfunction one of its kernels. */
 #include "internal.h"
 
+#include <elf.h>
 #include <stdio.h>
 
 typedef struct waiting_kernel {
@@ -19,21 +20,52 @@ bool waits_by_itself(const kf_kernel *kernel) {
 /* Kernels run strictly in turn here, so the instructions that let them overlap become comments. */
 static kf_status load(const char *image, kf_module **module) {
   char *text = strdup(image);
-  bool waits = strstr(image, "griddepcontrol.wait");
-  if (!text || (waits && strstr(image, "ld.global.nc"))) abort();
+  if (!text || (strstr(image, "griddepcontrol.wait") && strstr(image, "ld.global.nc"))) abort();
   for (char *at = text; (at = strstr(at, "griddepcontrol"));) at[0] = at[1] = '/';
   kf_status status = kf_module_load(host, text, strlen(text), module);
   free(text);
-  if (!status && waits && !VECTOR_PUSH(waiting, ((waiting_kernel){*module, kf_module_layout(*module, 0)})))
-    abort();
   return status;
+}
+
+/* As with a real driver, compiling takes no lock of the driver's, and loading the result is quick. */
+static _Atomic int assembling;
+static struct {
+  char *ptx;
+  kf_module *module;
+} assembled;
+
+bool stand_in_assemble(const char *ptx) {
+  kf_module *module;
+  assembling++;
+  bool is_valid = succeeded(load(ptx, &module));
+  assembling--;
+  LOCKED(&driver_lock);
+  free(assembled.ptx);
+  assembled.ptx = is_valid ? strdup(ptx) : NULL;
+  assembled.module = module;
+  return is_valid;
+}
+
+static kf_status load_image(const char *image, kf_module **module) {
+  if (strncmp(image, ELFMAG, SELFMAG) == 0) image += SELFMAG;
+  if (assembled.ptx && strcmp(image, assembled.ptx) == 0) {
+    *module = assembled.module;
+    free(assembled.ptx);
+    assembled.ptx = NULL;
+  } else {
+    KF_TRY(load(image, module));
+  }
+  if (strstr(image, "griddepcontrol.wait") &&
+      !VECTOR_PUSH(waiting, ((waiting_kernel){*module, kf_module_layout(*module, 0)})))
+    abort();
+  return KF_OK;
 }
 
 CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count, CUjit_option *options,
                             void **values) {
   LOCKED(&driver_lock);
   CUresult result = begin_call(__func__, true);
-  kf_status status = result ? KF_OK : load(image, (kf_module **)module);
+  kf_status status = result ? KF_OK : load_image(image, (kf_module **)module);
   if (status) result = CUDA_ERROR_INVALID_PTX;
   if (result && count == 2 && options[0] == CU_JIT_ERROR_LOG_BUFFER)
     (void)snprintf(values[0], (size_t)values[1], "stand-in log: %s",
@@ -47,7 +79,8 @@ CUresult cuModuleUnload(CUmodule module) {
   BEGIN_REGARDLESS;
   finish_everything();
   VECTOR_REMOVE_IF(it, waiting, it->module == (kf_module *)module);
-  kf_status_free(kf_module_unload((kf_module *)module));
+  /* That would wait for the host device's compiler. The device keeps the module instead. */
+  if (!assembling) kf_status_free(kf_module_unload((kf_module *)module));
   stand_in.live_objects--;
   return begun;
 }

@@ -19,4 +19,7 @@ typedef struct stand_in_controls {
 
 extern stand_in_controls stand_in;
 
+/* For the stand-in of the PTX compiler: does the slow part of loading, and says whether the PTX is valid. */
+bool stand_in_assemble(const char *ptx);
+
 #endif

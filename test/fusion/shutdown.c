@@ -1,0 +1,70 @@
+/* Exiting, and closing a device, while the background thread is at work. */
+#include "harness.h"
+
+#include <limits.h>
+#include <unistd.h>
+
+enum { PATIENCE_SECONDS = 60 };
+
+static void ask_for_plan(void) {
+  reopen("KFUSE_POLICY", NULL);
+  kf_queue *queue = new_queue(KF_QUEUE_AUTOMATIC);
+  chain(queue);
+  OK(kf_queue_submit(queue));
+}
+
+/* The stand-in's PTX compiler then never returns, so whatever waits for it is ended by the alarm. */
+static void get_stuck(void) {
+  alarm(PATIENCE_SECONDS);
+  ask_for_plan();
+  while (access(getenv("STAND_IN_STUCK"), F_OK) != 0) usleep(1000);
+  assert_true(kf_device_is_compiling(f.device));
+}
+
+TEST(child_exits_in_the_assembler) {
+  get_stuck();
+  exit(0);
+}
+
+TEST(child_closes_in_the_assembler) {
+  get_stuck();
+  assert_affine(f.o, 15, 6);
+  OK(kf_module_unload(f.module));
+  reopen(NULL, NULL);
+}
+
+static void run_stuck_child(const char *test) {
+  if (!strstr(kf_device_get_info(f.device)->model, "Stand-in")) skip();
+  char marker[PATH_MAX];
+  (void)snprintf(marker, sizeof marker, "%s/stuck", new_folder());
+  setenv("KFUSE_CACHE_DIR", new_folder(), 1);
+  setenv("STAND_IN_STUCK", marker, 1);
+  pid_t child = start_child(test);
+  unsetenv("STAND_IN_STUCK");
+  assert_child_passes(child);
+}
+
+TEST(closing_does_not_wait_for_the_assembler) { run_stuck_child("child_closes_in_the_assembler"); }
+
+TEST(exit_does_not_wait_for_the_assembler_and_the_next_run_goes_on_from_there) {
+  run_stuck_child("child_exits_in_the_assembler");
+  ask_for_plan();
+  kf_device_wait_for_compiler(f.device);
+  kf_device_statistics counts = kf_device_get_statistics(f.device);
+  assert_int_equal(counts.cached_kernels, 1);
+  assert_int_equal(counts.kernels_compiled, 0);
+}
+
+TEST(a_device_may_close_at_any_stage_of_a_plan) {
+  setenv("KFUSE_CACHE_DIR", new_folder(), 1);
+  for (unsigned microseconds = 100; microseconds < 100000; microseconds *= 3) {
+    ask_for_plan();
+    usleep(microseconds);
+  }
+  ask_for_plan();
+  kf_device_wait_for_compiler(f.device);
+  kf_queue *queue = new_queue(KF_QUEUE_AUTOMATIC);
+  chain(queue);
+  assert_affine(f.o, 15, 6);
+  assert_launches(queue, 2, 1);
+}
