@@ -81,10 +81,12 @@ static kfjit_normal_kernel extract(ir_builder *e, LLVMValueRef function) {
 
 static kf_status simplify(kfjit *jit, LLVMModuleRef ir) {
   KF_TRY(kfjit_split_copies(jit, ir));
-  KF_TRY(kfjit_run_passes(jit, ir, "function(sroa)"));
+  KF_TRY(kfjit_promote_stack(jit, ir));
   KF_TRY(kfjit_recover_pointers(jit, ir));
-  return kfjit_run_passes(jit, ir,
-                          "function(adce,early-cse,lower-switch,unreachableblockelim,loop-simplify,lcssa)");
+  KF_TRY(kfjit_run_passes(jit, ir,
+                          "function(adce,early-cse,lower-switch,unreachableblockelim,loop-simplify,lcssa)"));
+  kfjit_unseal_divisions(ir);
+  return KF_OK;
 }
 
 kf_status kfjit_extract_kernels(kfjit *jit, LLVMModuleRef ir, kfjit_normal_kernel **kernels) {

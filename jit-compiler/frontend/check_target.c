@@ -39,7 +39,9 @@ static kf_status check_callee(kfjit *jit, LLVMValueRef callee) {
   if (LLVMGetFunctionCallConv(callee) == LLVMPTXKernelCallConv)
     return kf_fail(KF_UNSUPPORTED, "it names the kernel %s, and launches from the device are not supported",
                    name);
-  if (!LLVMIsDeclaration(callee) || ir_name_in(name, "vprintf malloc free __assertfail")) return KF_OK;
+  if (!LLVMIsDeclaration(callee) || ir_name_in(name, "vprintf malloc free __assertfail") ||
+      kfjit_is_sealed_division(callee))
+    return KF_OK;
   if (!LLVMGetIntrinsicID(callee)) return kf_fail(KF_INVALID_MODULE, "%s is not defined", name);
   const kfjit_intrinsic *intrinsic = kfjit_find_intrinsic(name);
   if (!intrinsic) return kf_fail(KF_UNSUPPORTED, "%s is not supported in IR; load the kernel as PTX", name);

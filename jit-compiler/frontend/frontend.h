@@ -24,6 +24,7 @@ KF_MUST_USE kf_status kfjit_run_step(kfjit *jit, LLVMModuleRef ir, const char *n
 KF_MUST_USE kf_status kfjit_link_libdevice(kfjit *jit, LLVMModuleRef ir);
 KF_MUST_USE kf_status kfjit_prepare_symbols(kfjit *jit, LLVMModuleRef ir);
 KF_MUST_USE kf_status kfjit_check_size(kfjit *jit, LLVMModuleRef ir);
+KF_MUST_USE kf_status kfjit_drop_promises(kfjit *jit, LLVMModuleRef ir);
 KF_MUST_USE kf_status kfjit_rewrite_intrinsics(kfjit *jit, LLVMModuleRef ir);
 KF_MUST_USE kf_status kfjit_lift_inline_ptx(kfjit *jit, LLVMModuleRef ir);
 KF_MUST_USE kf_status kfjit_clamp_shifts(kfjit *jit, LLVMModuleRef ir);
@@ -31,9 +32,24 @@ KF_MUST_USE kf_status kfjit_make_floats_explicit(kfjit *jit, LLVMModuleRef ir);
 KF_MUST_USE kf_status kfjit_place_carry_flags(kfjit *jit, LLVMModuleRef ir);
 KF_MUST_USE kf_status kfjit_split_copies(kfjit *jit, LLVMModuleRef ir);
 KF_MUST_USE kf_status kfjit_recover_pointers(kfjit *jit, LLVMModuleRef ir);
+KF_MUST_USE kf_status kfjit_freeze_values(kfjit *jit, LLVMModuleRef ir);
+KF_MUST_USE kf_status kfjit_end_unreachable(kfjit *jit, LLVMModuleRef ir);
 KF_MUST_USE kf_status kfjit_embed_literals(kfjit *jit, LLVMModuleRef ir);
 KF_MUST_USE kf_status kfjit_check_target(kfjit *jit, LLVMModuleRef ir);
 KF_MUST_USE kf_status kfjit_check_limits(kfjit *jit, LLVMModuleRef ir);
+
+/* SROA, with zero for what is read before it is written.  */
+KF_MUST_USE kf_status kfjit_promote_stack(kfjit *jit, LLVMModuleRef ir);
+
+/* The forms of a division, which zero_divisors.c explains. */
+void kfjit_seal_divisions(LLVMModuleRef ir);
+void kfjit_unseal_divisions(LLVMModuleRef ir);
+void kfjit_guard_divisions(LLVMModuleRef ir);
+/* Builds it sealed, unless the divisor is harmless. */
+LLVMValueRef kfjit_build_division(ir_builder *e, LLVMOpcode opcode, LLVMValueRef a, LLVMValueRef b);
+/* Of a plain or sealed division; 0 for anything else. */
+LLVMOpcode kfjit_division_opcode(LLVMValueRef value);
+bool kfjit_is_sealed_division(LLVMValueRef function);
 
 /* For a target that runs PTX: keeps the assembler from working out approximate instructions itself. */
 void kfjit_hide_constants(LLVMModuleRef ir);

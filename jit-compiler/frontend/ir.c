@@ -95,6 +95,12 @@ int ir_address_operand(LLVMValueRef instruction) {
   }
 }
 
+LLVMValueRef ir_incoming_value(LLVMValueRef phi, LLVMBasicBlockRef from) {
+  unsigned edge = 0;
+  while (LLVMGetIncomingBlock(phi, edge) != from) edge++;
+  return LLVMGetIncomingValue(phi, edge);
+}
+
 LLVMTypeRef ir_byval_type(LLVMValueRef function, unsigned parameter) {
   LLVMAttributeRef byval = LLVMGetEnumAttributeAtIndex(function, parameter + 1, ir_attribute_kind("byval"));
   return byval ? LLVMGetTypeAttributeValue(byval) : NULL;
@@ -158,6 +164,12 @@ static void attach(LLVMValueRef holder, LLVMAttributeIndex index, LLVMAttributeR
 
 void ir_add_attribute(LLVMValueRef holder, LLVMAttributeIndex index, const char *name, uint64_t value) {
   attach(holder, index, LLVMCreateEnumAttribute(LLVMGetValueContext(holder), ir_attribute_kind(name), value));
+}
+
+void ir_mark_pure(LLVMValueRef holder) {
+  ir_add_attribute(holder, LLVMAttributeFunctionIndex, "memory", 0);
+  ir_add_attribute(holder, LLVMAttributeFunctionIndex, "nounwind", 0);
+  ir_add_attribute(holder, LLVMAttributeFunctionIndex, "willreturn", 0);
 }
 
 LLVMAttributeRef *ir_attributes(LLVMValueRef holder, LLVMAttributeIndex index) {
@@ -251,9 +263,7 @@ LLVMValueRef ir_call_ptx(ir_builder *e, const char *text, LLVMTypeRef result, LL
   LLVMValueRef code = LLVMGetInlineAsm(implied_type(output, inputs, count), text, strlen(text), constraints,
                                        strlen(constraints), false, false, LLVMInlineAsmDialectATT, false);
   LLVMValueRef call = ir_call(e, code, output, inputs, count);
-  ir_add_attribute(call, LLVMAttributeFunctionIndex, "memory", 0);
-  ir_add_attribute(call, LLVMAttributeFunctionIndex, "nounwind", 0);
-  ir_add_attribute(call, LLVMAttributeFunctionIndex, "willreturn", 0);
+  ir_mark_pure(call);
   return LLVMBuildBitCast(e->b, call, result, "");
 }
 

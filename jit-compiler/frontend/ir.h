@@ -59,6 +59,8 @@ LLVMTypeKind ir_kind(LLVMValueRef value);
 unsigned ir_space(LLVMValueRef pointer);
 /* The operand that holds the address of a load, store or atomic, or -1. */
 int ir_address_operand(LLVMValueRef instruction);
+/* `from` must lead to the phi. */
+LLVMValueRef ir_incoming_value(LLVMValueRef phi, LLVMBasicBlockRef from);
 /* The type behind a byval parameter, or NULL. */
 LLVMTypeRef ir_byval_type(LLVMValueRef function, unsigned parameter);
 unsigned ir_global_alignment(LLVMValueRef global);
@@ -83,6 +85,7 @@ void ir_set_invariant(LLVMValueRef load, bool invariant);
 unsigned ir_attribute_kind(const char *name);
 /* For a function or a call. */
 void ir_add_attribute(LLVMValueRef holder, LLVMAttributeIndex index, const char *name, uint64_t value);
+void ir_mark_pure(LLVMValueRef holder);
 void ir_copy_attributes(LLVMValueRef from, LLVMValueRef to, LLVMAttributeIndex index);
 /* As an array. */
 LLVMAttributeRef *ir_attributes(LLVMValueRef holder, LLVMAttributeIndex index);

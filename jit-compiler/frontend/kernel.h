@@ -11,6 +11,8 @@
  *  - The only globals are __shared__ arrays and constants whose initializers name no other global. No
  * constant expression names a global.
  *  - Each floating-point operation gives the same bits in any function and with any operands known.
+ *  - Integer arithmetic means what it does on a GPU, and a flag such as nsw is a proved fact. A division may
+ * be by zero, so kfjit_define_undefined must run before any of LLVM's passes does.
  *  - No metadata or attribute that holds only within one kernel remains.
  *  - Blocks are reachable and end in br, ret or unreachable. Allocas stand in the entry block. Loops are in
  *    loop-simplify and LCSSA form, and kfuse has not unrolled them. */
@@ -29,5 +31,8 @@ typedef struct kfjit_normal_kernel {
 static inline const kfjit_normal_kernel *kfjit_normal_form(const kfjit_kernel *kernel) {
   return (const kfjit_normal_kernel *)kernel;
 }
+
+/* Spells out, once, what a GPU does where LLVM would call the code of bodies undefined. */
+void kfjit_define_undefined(LLVMModuleRef ir);
 
 #endif

@@ -105,6 +105,7 @@ static void compile(void *context) {
   scope_defer(ir, dispose_module);
   IR_EACH_FUNCTION (kernel, ir)
     if (it->module->text && ir_string_attribute(kernel, KFJIT_STAYS_PTX)) LLVMDeleteFunction(kernel);
+  kfjit_define_undefined(ir);
   require(jit->target->optimize(jit, ir));
   require(jit->target->lower(jit, ir, it->code));
 }

@@ -17,6 +17,7 @@ void optimize_kernel(kfjit *jit, fused_kernel *k) {
       "always-inline,globaldce,function(sroa<modify-cfg>,early-cse<memssa>,simplifycfg,infer-address-spaces,"
       "instcombine<no-verify-fixpoint>,loop-mssa(licm),loop-unroll<O2>,sroa<modify-cfg>,early-cse<memssa>,"
       "instcombine<no-verify-fixpoint>,simplifycfg,adce)";
+  kfjit_define_undefined(k->e->module);
   require(kfjit_run_passes(jit, k->e->module, pipeline));
   define_phi_inputs(k->e->function);
 }

@@ -125,19 +125,19 @@ static LLVMValueRef rounded_multiple(ir_builder *e, LLVMValueRef masked) {
 typedef struct division {
   LLVMValueRef a, b;
   bool is_signed, remainder;
+  bool spelled_out; /* a remainder that is a - a / b * b, and so is a if b is zero */
 } division;
 
-/* A remainder may be written as a - a / b * b. */
 static division match_division(LLVMValueRef value) {
-  LLVMOpcode opcode = value ? ir_opcode(value) : 0;
-  if (opcode == LLVMUDiv || opcode == LLVMSDiv || opcode == LLVMURem || opcode == LLVMSRem)
+  LLVMOpcode opcode = value ? kfjit_division_opcode(value) : 0;
+  if (opcode)
     return (division){LLVMGetOperand(value, 0), LLVMGetOperand(value, 1),
                       opcode == LLVMSDiv || opcode == LLVMSRem, opcode == LLVMURem || opcode == LLVMSRem};
   LLVMValueRef product = operand(value, LLVMSub, 1);
   for (unsigned i = 0; i < 2 && operand(product, LLVMMul, i); i++) {
     division d = match_division(operand(product, LLVMMul, i));
     if (d.a == LLVMGetOperand(value, 0) && d.b == operand(product, LLVMMul, !i) && !d.remainder)
-      return (division){d.a, d.b, d.is_signed, true};
+      return (division){d.a, d.b, d.is_signed, true, true};
   }
   return (division){0};
 }
@@ -155,7 +155,12 @@ static bool needs_small_operands(ir_builder *e, LLVMBasicBlockRef block, divisio
          LLVMGetICmpPredicate(test) == (LLVMGetSuccessor(branch, 0) == block ? LLVMIntEQ : LLVMIntNE);
 }
 
-/* A 64-bit division with a second path for operands that fit in 32 bits. */
+static LLVMValueRef result_for_zero(ir_builder *e, division d, LLVMValueRef a, uint64_t all_bits) {
+  return d.spelled_out ? a : ir_int(e->i64, all_bits);
+}
+
+/* A 64-bit division with a second path for operands that fit in 32 bits. The paths differ for a zero divisor.
+ */
 static LLVMValueRef bypassed_division(ir_builder *e, LLVMValueRef phi) {
   static const LLVMOpcode opcodes[2][2] = {{LLVMUDiv, LLVMSDiv}, {LLVMURem, LLVMSRem}};
   for (unsigned i = 0; i < 2 && LLVMCountIncoming(phi) == 2 && LLVMTypeOf(phi) == e->i64; i++) {
@@ -168,7 +173,11 @@ static LLVMValueRef bypassed_division(ir_builder *e, LLVMValueRef phi) {
         !needs_small_operands(e, LLVMGetIncomingBlock(phi, !i), slow))
       continue;
     ir_after(e, NULL, phi);
-    return LLVMBuildBinOp(e->b, opcodes[slow.remainder][slow.is_signed], slow.a, slow.b, "");
+    LLVMValueRef small = LLVMBuildICmp(e->b, LLVMIntULE, slow.a, ir_int(e->i64, UINT32_MAX), "");
+    LLVMValueRef by_zero = LLVMBuildSelect(e->b, small, result_for_zero(e, fast, slow.a, UINT32_MAX),
+                                           result_for_zero(e, slow, slow.a, UINT64_MAX), "");
+    LLVMValueRef result = kfjit_build_division(e, opcodes[slow.remainder][slow.is_signed], slow.a, slow.b);
+    return LLVMBuildSelect(e->b, LLVMBuildIsNull(e->b, slow.b, ""), by_zero, result, "");
   }
   return NULL;
 }

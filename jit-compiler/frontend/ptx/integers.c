@@ -66,7 +66,7 @@ static void lift_quotient(ptx_reader *r, int remainder) {
   ptx_need_operands(r, 3);
   ptx_type type = ptx_type_in(r, 0, INTEGERS);
   LLVMValueRef a = ptx_read(r, 1, type), b = ptx_read(r, 2, type);
-  ptx_write(r, LLVMBuildBinOp(r->e.b, opcodes[remainder][type.kind == 's'], a, b, ""));
+  ptx_write(r, kfjit_build_division(&r->e, opcodes[remainder][type.kind == 's'], a, b));
 }
 
 static LLVMValueRef extreme(ptx_reader *r, bool maximum, ptx_type type, LLVMValueRef a, LLVMValueRef b) {

@@ -207,11 +207,13 @@ static void mark_if_kept(module_reader *m, const kernel_text *text) {
 static kf_status recover_meaning(kfjit *jit, module_reader *m) {
   ir_builder *e = &m->r.e;
   KF_TRY(kfjit_verify(e->ir));
-  KF_TRY(kfjit_run_passes(jit, e->ir, "globaldce,function(sroa)"));
+  KF_TRY(kfjit_run_passes(jit, e->ir, "globaldce"));
+  KF_TRY(kfjit_promote_stack(jit, e->ir));
   KF_TRY(kfjit_check_size(jit, e->ir));
   KF_TRY(kfjit_run_passes(jit, e->ir, "always-inline,globaldce"));
   for (int round = 0; round < 3; round++) {
-    KF_TRY(kfjit_run_passes(jit, e->ir, "function(sroa,early-cse,simplifycfg)"));
+    KF_TRY(kfjit_promote_stack(jit, e->ir));
+    KF_TRY(kfjit_run_passes(jit, e->ir, "function(early-cse,simplifycfg)"));
     KF_TRY(kfjit_recover_pointers(jit, e->ir));
     KF_TRY(kfjit_run_passes(jit, e->ir, "function(adce)"));
   }

@@ -164,24 +164,6 @@ static void lower_call(host_function *f, LLVMValueRef call) {
   ir_replace(call, value || !LLVMGetFirstUse(call) ? value : LLVMGetPoison(LLVMTypeOf(call)));
 }
 
-/* A GPU gives some value for a division by zero or an overflowing one, where a CPU raises a signal. */
-static void guard_division(ir_builder *e, LLVMValueRef division) {
-  LLVMValueRef divisor = LLVMBuildFreeze(e->b, LLVMGetOperand(division, 1), "");
-  LLVMTypeRef type = LLVMTypeOf(divisor);
-  LLVMValueRef ones = LLVMConstAllOnes(type), one = LLVMConstNeg(ones),
-               bad = LLVMBuildIsNull(e->b, divisor, "");
-  if (ir_opcode(division) == LLVMSDiv || ir_opcode(division) == LLVMSRem) {
-    LLVMValueRef dividend = LLVMBuildFreeze(e->b, LLVMGetOperand(division, 0), "");
-    LLVMSetOperand(division, 0, dividend);
-    LLVMValueRef own_negative =
-        LLVMBuildICmp(e->b, LLVMIntEQ, dividend, LLVMBuildNeg(e->b, dividend, ""), "");
-    bad = LLVMBuildOr(e->b, bad,
-                      LLVMBuildAnd(e->b, own_negative, LLVMBuildICmp(e->b, LLVMIntEQ, divisor, ones, ""), ""),
-                      "");
-  }
-  LLVMSetOperand(division, 1, LLVMBuildSelect(e->b, bad, one, divisor, ""));
-}
-
 /* A GPU reports a misaligned vector as an error, where a CPU would either allow it or raise a signal. */
 static void guard_alignment(ir_builder *e, LLVMValueRef access) {
   LLVMValueRef check = LLVMGetNamedFunction(e->ir, "kfuse.aligned");
@@ -221,12 +203,6 @@ static void lower_instruction(host_function *f, LLVMValueRef instruction) {
   switch (ir_opcode(instruction)) {
   case LLVMCall: lower_call(f, instruction); return;
   case LLVMUnreachable: host_build_failure(e, "it reached code that is marked unreachable"); return;
-  case LLVMSDiv:
-  case LLVMUDiv:
-  case LLVMSRem:
-  case LLVMURem:
-    if (!LLVMIsAConstantInt(LLVMGetOperand(instruction, 1))) guard_division(e, instruction);
-    return;
   /* As a number, a shared address is an offset, which kernels may keep in 32 bits. */
   case LLVMPtrToInt:
     if (ir_kind(first) == LLVMPointerTypeKind && ir_space(first) == IR_SHARED)
