@@ -11,6 +11,7 @@ typedef struct nvrtc_program *nvrtc_program;
 #define NVRTC_FUNCTIONS(X)                                                                                   \
   X(CreateProgram, nvrtc_program *, const char *, const char *, int, const char *const *,                    \
     const char *const *)                                                                                     \
+  X(Version, int *, int *)                                                                                   \
   X(DestroyProgram, nvrtc_program *)                                                                         \
   X(AddNameExpression, nvrtc_program, const char *)                                                          \
   X(CompileProgram, nvrtc_program, int, const char *const *)                                                 \
@@ -27,24 +28,31 @@ static struct {
 } nvrtc;
 
 static void *open_library(void) {
-  const char *chosen = getenv("KFUSE_NVRTC"), *toolkit = kf_cuda_toolkit();
+  const char *chosen = getenv("KFUSE_NVRTC");
   if (chosen) return dlopen(chosen, RTLD_NOW);
   /* The toolkit's own comes first, since it fits the toolkit's headers. */
   static const char *const names[] = {"libnvrtc.so.13", "libnvrtc.so.12"};
-  void *library = NULL;
-  for (size_t i = 0; i < KF_COUNT(names) && toolkit && !library; i++) {
-    char path[KF_LONGEST_PATH];
-    (void)snprintf(path, sizeof path, "%s/lib64/%s", toolkit, names[i]);
-    library = dlopen(path, RTLD_NOW);
-  }
+  void *library = kf_open_toolkit_library("libnvrtc");
   for (size_t i = 0; i < KF_COUNT(names) && !library; i++) library = dlopen(names[i], RTLD_NOW);
   return library;
+}
+
+/* NVRTC later asks the loader for this library by name alone, which finds one that is already open. */
+static void open_builtins(void *library) {
+  int major, minor;
+  char folder[KF_LONGEST_PATH], path[KF_LONGEST_PATH + 64];
+  if (nvrtc.Version(&major, &minor) || dlinfo(library, RTLD_DI_ORIGIN, folder)) return;
+  (void)snprintf(path, sizeof path, "%s/libnvrtc-builtins.so.%d.%d", folder, major, minor);
+  dlopen(path, RTLD_NOW);
 }
 
 static void load(void) {
   void *library = open_library();
 #define FIND(name, ...) &&(nvrtc.name = dlsym(library, "nvrtc" #name))
-  if (!(library NVRTC_FUNCTIONS(FIND))) (void)snprintf(nvrtc.problem, sizeof nvrtc.problem, "%s", dlerror());
+  if (library NVRTC_FUNCTIONS(FIND))
+    open_builtins(library);
+  else
+    (void)snprintf(nvrtc.problem, sizeof nvrtc.problem, "%s", dlerror());
 }
 
 static kf_status check(int result, const char *step) {

@@ -23,15 +23,17 @@ static inline const char *kf_cuda_toolkit(void) {
   return NULL;
 }
 
-/* Opens NAME.so.13 or NAME.so.12 in a folder of the toolkit, or returns NULL. */
-static inline void *kf_open_toolkit_library(const char *folder, const char *name) {
+/* Opens NAME.so.13 or NAME.so.12 in the toolkit, or returns NULL. */
+static inline void *kf_open_toolkit_library(const char *name) {
   const char *toolkit = kf_cuda_toolkit();
   void *library = NULL;
-  for (int version = 13; version >= 12 && toolkit && !library; version--) {
-    char path[KF_LONGEST_PATH];
-    snprintf(path, sizeof path, "%s/%s/%s.so.%d", toolkit, folder, name, version);
-    library = dlopen(path, RTLD_NOW);
-  }
+  const char *folders[] = {"lib64", "lib", "targets/x86_64-linux/lib", "extras/CUPTI/lib64"};
+  for (int version = 13; version >= 12 && toolkit; version--)
+    for (size_t i = 0; i < sizeof folders / sizeof *folders && !library; i++) {
+      char path[KF_LONGEST_PATH];
+      snprintf(path, sizeof path, "%s/%s/%s.so.%d", toolkit, folders[i], name, version);
+      library = dlopen(path, RTLD_NOW);
+    }
   return library;
 }
 

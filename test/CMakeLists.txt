@@ -40,6 +40,9 @@ if(NOT CMAKE_C_FLAGS MATCHES -fsanitize) # it handles faults and switches stacks
 endif()
 add_subdirectory(unit)
 add_subdirectory(passes)
+if(KFUSE_CUDA_INCLUDE AND KFUSE_NVCC)
+  add_subdirectory(dialect)
+endif()
 if(KFUSE_CUDA_INCLUDE AND KFUSE_NVCC AND NOT CMAKE_C_FLAGS MATCHES -fsanitize) # nvcc would not link those
   add_subdirectory(nvcc)
 endif()

@@ -33,8 +33,7 @@ static void *open_library(void) {
   void *library = NULL;
   for (size_t i = 0; i < 2 * KF_COUNT(names) && !library; i++)
     library = dlopen(names[i % KF_COUNT(names)], RTLD_LAZY | (i < KF_COUNT(names) ? RTLD_NOLOAD : 0));
-  if (!library) library = kf_open_toolkit_library("lib64", "libcupti");
-  return library ? library : kf_open_toolkit_library("extras/CUPTI/lib64", "libcupti");
+  return library ? library : kf_open_toolkit_library("libcupti");
 }
 
 static bool queues_work(const char *call) {

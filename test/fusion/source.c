@@ -65,6 +65,29 @@ TEST(source_may_include_standard_headers) {
   assert_affine(f.o, 3, 2);
 }
 
+TEST(cmath_is_whole_and_unambiguous) {
+  static const char text[] =
+      "#include <cfloat>\n#include <cmath>\n#include <cstdlib>\n#include <limits>\n#include <math.h>\n"
+      "#include <type_traits>\nusing namespace std;\n"
+      "static_assert(is_same<decltype(fmod(1.f, 2.f)), float>::value && is_same<decltype(fmax(1.f, 2.)), "
+      "double>::value);\n"
+      "static_assert(INFINITY > FLT_MAX && HUGE_VAL > DBL_MAX && M_PI_2 == M_PI / 2 && FLT_MANT_DIG == 24);\n"
+      "__global__ void affine(const unsigned *in, unsigned *out, int n) {\n"
+      "  int i = blockIdx.x * blockDim.x + threadIdx.x, nine = n > 0 ? 9 : 0;\n"
+      "  float whole, part = std::modf(nine / 4.f, &whole);\n"
+      "  bool known = fpclassify(FLT_TRUE_MIN * nine) == FP_SUBNORMAL && isnan(NAN) && isless(part, 1) && "
+      "!signbit(nine);\n"
+      "  double seven = std::fma(sqrt(nine), whole, known), five = std::fmod(14.f, nine) + std::erf(0.f) * "
+      "abs(n);\n"
+      "  if (i < n) out[i] = in[i] * unsigned(seven) + unsigned(five);\n"
+      "}\n";
+  kf_module *module;
+  kf_kernel *kernel;
+  OK(compile((kf_source){.text = text, .instances = (const char *[]){"affine", NULL}}, &module, &kernel));
+  OK(KF_LAUNCH(f.queue, kernel, RANGE, f.x, f.o, (int)N));
+  assert_affine(f.o, 7, 5);
+}
+
 TEST(a_source_that_does_not_compile_gives_the_log) {
   kf_module *module;
   FAILS(compile((kf_source){.text = "\nint x = missing;", .name = "mine.cu"}, &module, NULL),

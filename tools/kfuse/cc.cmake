@@ -6,4 +6,5 @@ string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
 file(CONFIGURE OUTPUT cc/cc_prelude.inc CONTENT "${bytes}\n")
 
 target_include_directories(kfuse-commands PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/cc)
+target_link_libraries(kfuse-commands PRIVATE kfuse-jit)
 target_compile_definitions(kfuse-commands PRIVATE KFUSE_BUILD_CLANG="${KFUSE_LLVM_BIN}/clang")

@@ -1,15 +1,15 @@
-/* CUDA C++ to LLVM bitcode, with clang. */
+/* CUDA C++ to LLVM bitcode with clang, or else to PTX with nvcc. */
 #ifndef KFUSE_TOOLS_CC_H
 #define KFUSE_TOOLS_CC_H
 
 #include <kfuse/module.h>
 
-/* All zeros are the defaults. */
 typedef struct cc_options {
-  const char *const *flags;  /* for clang, as they are: "-Ifolder" */
-  const char *const *macros; /* "NAME" or "NAME=VALUE", each of one line */
-  size_t flag_count, macro_count;
-  unsigned compute_capability; /* the oldest GPU that the result runs on; 75 by default */
+  const char *const *folders; /* of headers */
+  const char *const *macros;  /* "NAME" or "NAME=VALUE", each of one line */
+  size_t folder_count, macro_count;
+  unsigned compute_capability; /* the oldest GPU that the result runs on */
+  const char *standard;        /* "c++20", or NULL */
   bool fast_math;
   bool text; /* textual IR instead of bitcode */
 } cc_options;

@@ -6,11 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { OLDEST_GPU = 75 };
 enum { OPTION_ARCHITECTURE = 256, OPTION_STANDARD, OPTION_FAST_MATH };
 
 typedef struct request {
   cc_options options;
-  const char **flags, **macros; /* in one allocation */
+  const char **folders, **macros; /* in one allocation */
   const char *source, *output;
 } request;
 
@@ -24,18 +25,15 @@ static error_t parse_option(int key, char *argument, struct argp_state *state) {
   case OPTION_FAST_MATH: chosen->fast_math = true; return 0;
   case OPTION_ARCHITECTURE:
     if (strncmp(argument, "sm_", 3) == 0) chosen->compute_capability = strtoul(argument + 3, &end, 10);
-    if (!end || *end || chosen->compute_capability < 75)
+    if (!end || *end || chosen->compute_capability < OLDEST_GPU)
       argp_error(state, "--arch takes sm_75 or later, not '%s'", argument);
     return 0;
   case 'D':
     if (strpbrk(argument, "\r\n")) argp_error(state, "a macro must be one line");
     input->macros[chosen->macro_count++] = argument;
     return 0;
-  case 'I':
-  case OPTION_STANDARD:
-    input->flags[chosen->flag_count++] = key == 'I' ? "-I" : "--std";
-    input->flags[chosen->flag_count++] = argument;
-    return 0;
+  case 'I': input->folders[chosen->folder_count++] = argument; return 0;
+  case OPTION_STANDARD: chosen->standard = argument; return 0;
   case ARGP_KEY_ARG:
     if (input->source) argp_error(state, "unexpected argument '%s'", argument);
     input->source = argument;
@@ -61,13 +59,15 @@ int cc_command(int argc, char **argv) {
   static const struct argp command = {.options = accepted,
                                       .parser = parse_option,
                                       .args_doc = "SOURCE",
-                                      .doc = "Compile CUDA C++ to bitcode."};
-  request input = {.flags = (const char **)calloc(3 * (size_t)argc, sizeof(char *))};
-  input.options.flags = input.flags;
-  input.options.macros = input.macros = input.flags ? input.flags + 2 * argc : NULL;
+                                      .doc =
+                                          "Compile CUDA C++ to bitcode, or to PTX if only nvcc accepts it."};
+  request input = {.options.compute_capability = OLDEST_GPU,
+                   .folders = (const char **)calloc(2 * (size_t)argc, sizeof(char *))};
+  input.options.folders = input.folders;
+  input.options.macros = input.macros = input.folders ? input.folders + argc : NULL;
   void *image = NULL;
   size_t size = 0;
-  kf_status status = !input.flags || argp_parse(&command, argc, argv, ARGP_LONG_ONLY, NULL, &input)
+  kf_status status = !input.folders || argp_parse(&command, argc, argv, ARGP_LONG_ONLY, NULL, &input)
                          ? kf_out_of_memory()
                          : cc_compile(input.source, &input.options, &image, &size);
   if (!status && strcmp(input.output, "-") == 0)
@@ -75,6 +75,6 @@ int cc_command(int argc, char **argv) {
   else if (!status)
     status = kf_write_file(input.output, image, size);
   free(image);
-  free((void *)input.flags);
+  free((void *)input.folders);
   return conclude(status, NULL);
 }

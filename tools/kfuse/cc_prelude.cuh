@@ -117,6 +117,13 @@ KFUSE_SHUFFLE(__shfl_sync, idx, 31)
 KFUSE_SHUFFLE(__shfl_up_sync, up, 0)
 KFUSE_SHUFFLE(__shfl_down_sync, down, 31)
 KFUSE_SHUFFLE(__shfl_xor_sync, bfly, 31)
+#else
+// Sources test these, and without them would silently take their branches for old toolkits.
+#ifndef __CUDACC_VER_MAJOR__
+#define __CUDACC_VER_MAJOR__ (CUDA_VERSION / 1000)
+#define __CUDACC_VER_MINOR__ (CUDA_VERSION % 1000 / 10)
+#define __CUDACC_VER_BUILD__ 0
+#endif
 #endif
 
 // Accesses with cache hints that clang's headers lack. The hints change no result.
