@@ -3,6 +3,13 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(data ${CMAKE_CURRENT_BINARY_DIR})
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
+option(KFUSE_ALL_TESTS "Fail rather than leave out a suite whose tools are missing" OFF)
+if(KFUSE_ALL_TESTS AND NOT (KFUSE_CUDA_INCLUDE AND KFUSE_NVCC))
+  message(FATAL_ERROR "Some suites need a CUDA toolkit with nvcc. Set CUDA_HOME to one.")
+elseif(KFUSE_ALL_TESTS AND NOT KFUSE_LIBFUZZER)
+  message(FATAL_ERROR "Some suites need clang's libFuzzer.")
+endif()
+
 # "driver" is the CUDA plugin on the stand-in driver. A device that is not there is reported as skipped.
 set(devices host cuda)
 set(stand_in_environment LD_LIBRARY_PATH=path_list_prepend:${data}/driver)

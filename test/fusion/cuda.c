@@ -162,8 +162,10 @@ TEST(fusing_leaves_the_capture_of_another_stream_alone) {
 TEST(a_small_warm_up_does_not_serve_more_than_2_to_the_32_elements) {
   const size_t sizes[] = {N, ((size_t)1 << 32) + N}, most = sizes[1];
   if (!on_cuda() || strstr(kf_device_get_info(f.device)->model, "Stand-in") ||
-      kf_device_get_info(f.device)->memory_bytes < 3 * most)
+      kf_device_get_info(f.device)->memory_bytes < 3 * most) {
+    print_message("needs a GPU with %zu GiB\n", 3 * most >> 30);
     skip();
+  }
   unsigned char *middle, *out, got[BLOCK];
   OK(kf_allocate(f.device, KF_MEMORY_DEVICE, most, 0, (void **)&middle));
   OK(kf_allocate(f.device, KF_MEMORY_DEVICE, most + BLOCK, 0, (void **)&out));

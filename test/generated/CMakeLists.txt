@@ -12,3 +12,10 @@ set_target_properties(kfuse-plugin-disguise PROPERTIES PREFIX "" LIBRARY_OUTPUT_
 target_include_directories(kfuse-plugin-disguise PRIVATE ${PROJECT_SOURCE_DIR}/jit-compiler)
 target_link_libraries(kfuse-plugin-disguise PRIVATE kfuse-support xxhash ${CMAKE_DL_LIBS})
 add_dependencies(kfuse-generated kfuse-plugin-disguise kfuse-tool)
+
+if(KFUSE_NVCC)
+  foreach(device host cuda)
+    add_device_test(detection ${device} Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_detection.py
+                    ${PROJECT_BINARY_DIR} <device>)
+  endforeach()
+endif()

@@ -17,7 +17,7 @@ static const job_buffer *find_buffer(const job *parsed, const char *name, size_t
 static kf_status read_pointer(const job *parsed, const char *text, uint64_t *bits) {
   const job_buffer *buffer = find_buffer(parsed, text, strlen(text));
   const char *sign = NULL;
-  for (const char *at = text; (at = strpbrk(at, "+-")); at++) sign = at;
+  for (const char *at = text; (at = strpbrk(at, "+-")); at += strspn(at, "+-")) sign = at;
   unsigned long long offset = 0;
   if (!buffer && sign && (buffer = find_buffer(parsed, text, (size_t)(sign - text)))) {
     char *end;
