@@ -58,6 +58,7 @@ typedef struct kfjit_field {
   uint64_t extent;      /* KFJIT_VARIABLE: its bytes */
   bool read, written;   /* pointers and variables: what the kernel may do through it */
   uint32_t float_size;  /* as in kf_slot */
+  bool steers;          /* likewise */
   bool untyped;         /* an integer that the kernel only copies, and that may be a float in its source */
 } kfjit_field;
 
@@ -78,15 +79,18 @@ typedef struct kfjit_kernel {
   uint32_t parameter_count, field_count;
   const kfjit_parameter *parameters;
   const kfjit_field *fields;
-  uint32_t static_shared; /* bytes */
-  uint32_t max_threads;   /* per block, from __launch_bounds__; 0 for no bound */
-  bool self_contained;    /* as in kf_layout */
-  bool stays_text;        /* it is no part of the compiled code, and runs as the user built it */
-  bool uses_variables;    /* it may, and so must run from the code that holds them */
+  uint32_t static_shared;  /* bytes */
+  uint32_t max_threads;    /* per block, from __launch_bounds__; 0 for no bound */
+  bool self_contained;     /* as in kf_layout */
+  bool may_fail, may_hang; /* likewise */
+  bool stays_text;         /* it is no part of the compiled code, and runs as the user built it */
+  bool uses_variables;     /* it may, and so must run from the code that holds them */
 } kfjit_kernel;
 
 /* Reads bitcode, textual IR or PTX, and normalizes its kernels. */
 KF_MUST_USE kf_status kfjit_module_load(kfjit *jit, const void *image, size_t size, kfjit_module **module);
+/* Sets each kernel's `may_fail` and `may_hang`, and each field's `steers`. */
+KF_MUST_USE kf_status kfjit_find_hazards(kfjit *jit, kfjit_module *module);
 void kfjit_module_destroy(kfjit_module *module);
 size_t kfjit_module_kernel_count(const kfjit_module *module);
 const kfjit_kernel *kfjit_module_kernel(const kfjit_module *module, size_t index);
@@ -97,5 +101,10 @@ const char *kfjit_module_text(const kfjit_module *module);
 void kfjit_move_parameters(kfjit_module *module, size_t index, const uint32_t *offsets);
 /* Device code for the unfused kernels and the variables, under their own symbols. */
 KF_MUST_USE kf_status kfjit_module_compile(kfjit_module *module, kfjit_code *code);
+
+/* The first x86-64 instruction from `start` on that begins at or after `goal`, or NULL if the bytes before
+ * that are not code. Reads nothing from `end` on. One thread at a time may call it. */
+const unsigned char *kfjit_skip_instructions(const unsigned char *start, const unsigned char *goal,
+                                             const unsigned char *end);
 
 #endif

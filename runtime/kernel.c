@@ -18,12 +18,18 @@ static void describe_slots(kf_kernel *kernel) {
   kernel->layout.field_count = 0;
   for (const kfjit_field *field = jit->fields; field < jit->fields + jit->field_count; field++)
     if (field->kind != KFJIT_VARIABLE)
-      fields[kernel->layout.field_count++] = (kf_slot){value_kind(field), field->offset,  field->size,
-                                                       field->read,       field->written, field->float_size};
+      fields[kernel->layout.field_count++] = (kf_slot){.kind = value_kind(field),
+                                                       .offset = field->offset,
+                                                       .size = field->size,
+                                                       .read = field->read,
+                                                       .written = field->written,
+                                                       .steers = field->steers,
+                                                       .float_size = field->float_size};
 
   for (uint32_t i = 0; i < jit->parameter_count; i++) {
     kf_slot *slot = &parameters[i];
-    *slot = (kf_slot){KF_VALUE_BYTES, jit->parameters[i].offset, jit->parameters[i].size, false, false, 0};
+    *slot = (kf_slot){
+        .kind = KF_VALUE_BYTES, .offset = jit->parameters[i].offset, .size = jit->parameters[i].size};
     for (const kf_slot *field = fields; field < fields + kernel->layout.field_count; field++) {
       if (field->offset - slot->offset >= slot->size) continue;
       if (!jit->parameters[i].aggregate) *slot = *field;
@@ -52,6 +58,8 @@ kf_status kernel_describe(kf_kernel *kernel, kf_module *module, const kfjit_kern
                                    .parameters = slots,
                                    .static_shared = jit->static_shared,
                                    .self_contained = jit->self_contained,
+                                   .may_fail = jit->may_fail,
+                                   .may_hang = jit->may_hang,
                                    .max_threads = jit->max_threads ? jit->max_threads : MAX_THREADS}};
   if (!slots || !kernel->variables) return kf_out_of_memory();
   describe_slots(kernel);

@@ -7,7 +7,7 @@ enum {
   MAX_GRID_YZ = 65535,
   MAX_REGION_LAUNCHES = 65536,
   /* Most short periods divide this, so a time loop fills every window alike and needs one plan. */
-  AUTOMATIC_WINDOW = 240
+  AUTOMATIC_WINDOW = KF_QUEUE_WINDOW
 };
 
 static bool is_empty(const kf_range *range) { return !range->grid[0] || !range->grid[1] || !range->grid[2]; }

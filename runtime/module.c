@@ -32,6 +32,7 @@ static kf_status load_code(kf_module *module, const void *image, size_t size) {
 
 static kf_status populate(kf_module *module, const void *image, size_t size) {
   KF_TRY(kfjit_module_load(module->device->jit, image, size, &module->jit));
+  KF_TRY(kfjit_find_hazards(module->device->jit, module->jit));
   size_t count = kfjit_module_kernel_count(module->jit);
   if (!(module->kernels = calloc(count + 1, sizeof *module->kernels))) return kf_out_of_memory();
   module->kernel_count = count;

@@ -113,10 +113,13 @@ static void add_buffers(owned_report *owner, kf_device *device, const recording 
                                     [KFJIT_IN_SHARED] = KF_IN_SHARED,
                                     [KFJIT_IN_REGISTERS] = KF_IN_REGISTERS};
   kf_buffer *buffers = own_array(owner, plan->buffer_count, sizeof *buffers);
-  for (uint32_t i = 0; buffers && i < plan->buffer_count; i++) {
+  kf_extent *extents = own_array(owner, plan->buffer_count, sizeof *extents);
+  for (uint32_t i = 0; buffers && extents && i < plan->buffer_count; i++) {
     const kfjit_buffer *buffer = &plan->buffers[i];
     uint64_t address = record->values.items[buffer->value];
     char *name = allocations_copy_name(device, address);
+    extents[ranks[i]] = (kf_extent){.start = (const void *)(uintptr_t)(address + buffer->low),
+                                    .size = buffer->high - buffer->low};
     buffers[ranks[i]] =
         (kf_buffer){.name = own(owner, name ? name : name_value(&owner->report, record, buffer->value)),
                     .pointer = (const void *)(uintptr_t)address,
@@ -126,6 +129,7 @@ static void add_buffers(owned_report *owner, kf_device *device, const recording 
                     .saving = buffer->saving};
   }
   owner->report.buffers = buffers;
+  owner->report.extents = extents;
   owner->report.buffer_count = plan->buffer_count;
 }
 

@@ -81,6 +81,7 @@ static kf_status obtain_plan(runner *self, const recording *record, request want
                              cached_plan **plan) {
   plan_query query = query_for(self, record, wanted, workspace_limit);
   if ((*plan = plan_find(self->device, &query))) return KF_OK;
+  if (wanted.in_background && (*plan = plan_load(self->device, &query))) return KF_OK;
   if (wanted.in_background && background_request(self->device, record, &query)) return KF_OK;
   return plan_make(self->device, &query, plan);
 }

@@ -78,15 +78,16 @@ static kf_status find(catalog *self, const fatbin *binary, CUfunction function, 
   KF_TRY(kf_module_kernel(file->module, *symbol, &kernel));
   if (!kf_kernel_layout(kernel)->self_contained)
     return kf_fail(KF_UNSUPPORTED, "it has effects that its arguments do not show");
-  *known = (known_kernel){kernel, file->has_managed_variables};
+  *known = (known_kernel){.kernel = kernel, .has_managed_variables = file->has_managed_variables};
   return KF_OK;
 }
 
 known_kernel catalog_find(catalog *self, const fatbin *binary, CUfunction function) {
-  known_kernel known = {0};
+  known_kernel known = {.refusal = self->refusal};
   const char *symbol = "a kernel";
   kf_status status = find(self, binary, function, &symbol, &known);
   if (status) log_line("%s runs as it is: %s", symbol, kf_status_message(status));
+  if (status) (void)snprintf(self->refusal, sizeof self->refusal, "%s", kf_status_message(status));
   kf_status_free(status);
   return known;
 }
@@ -114,6 +115,16 @@ kf_status launch_as_given(kf_queue *queue, kf_kernel *kernel, const CUDA_KERNEL_
   size_t size;
   const char *parameters = packed_parameters(given->extra, &size);
   return kf_launch_packed(queue, kernel, range, parameters, size);
+}
+
+bool has_all_arguments(const kf_layout *layout, const CUDA_KERNEL_NODE_PARAMS *given) {
+  size_t size;
+  if (!given->kernelParams)
+    return !layout->parameter_bytes ||
+           (packed_parameters(given->extra, &size) && size >= layout->parameter_bytes);
+  for (uint32_t i = 0; i < layout->parameter_count; i++)
+    if (!given->kernelParams[i]) return false;
+  return !given->extra;
 }
 
 const void *find_argument(const kf_layout *layout, const kf_slot *slot,

@@ -21,10 +21,12 @@ typedef struct catalog {
   CUcontext context;
   CUdevice ordinal;
   VECTOR(lifted_file) files;
+  char refusal[256];
 } catalog;
 
 typedef struct known_kernel {
-  kf_kernel *kernel; /* NULL if the launch must stay the application's own */
+  kf_kernel *kernel;   /* NULL if the launch must stay the application's own */
+  const char *refusal; /* then why; it lasts until the catalog is next used */
   bool has_managed_variables;
 } known_kernel;
 
@@ -41,7 +43,8 @@ void catalog_forget(catalog *self, const fatbin *binary);
 /* Queues a launch that is described as the driver takes it. */
 KF_MUST_USE kf_status launch_as_given(kf_queue *queue, kf_kernel *kernel,
                                       const CUDA_KERNEL_NODE_PARAMS *given);
-/* Where a parameter or field lies in such a launch, which launch_as_given has accepted or a graph holds. */
+bool has_all_arguments(const kf_layout *layout, const CUDA_KERNEL_NODE_PARAMS *given);
+/* Where a parameter or field lies in a launch that has them all. */
 const void *find_argument(const kf_layout *layout, const kf_slot *slot, const CUDA_KERNEL_NODE_PARAMS *given);
 CUdeviceptr pointer_argument(const kf_layout *layout, const kf_slot *field,
                              const CUDA_KERNEL_NODE_PARAMS *given);

@@ -6,33 +6,42 @@ enum { MAX_SPAN = 8192 };
 
 typedef VECTOR(void *) pointer_list;
 
-/* The graph may use the same bytes for allocations of several sizes, and then none is surely the extent. */
-static bool find_extent(const node_list *nodes, CUdeviceptr address, CUdeviceptr *base, size_t *size) {
+/* The graph may use the same bytes for allocations of several sizes, and then none is surely the extent. Nor
+ * is a reserved range with holes, since kfuse may load from anywhere in an extent. */
+static allocation find_extent(node_list *nodes, CUdeviceptr address) {
   const node *own = NULL, *end = nodes->items + (nodes->is_fixed ? nodes->count : 0);
   for (const node *at = nodes->items; at < end; at++)
     if (at->role == ROLE_ALLOCATE && address - at->address < at->size) own = at;
-  if (!own)
-    return !calls.cuPointerGetAttribute(base, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, address) &&
-           !calls.cuPointerGetAttribute(size, CU_POINTER_ATTRIBUTE_RANGE_SIZE, address);
-  *base = own->address;
-  *size = own->size;
+  if (!own) {
+    allocation found = allocation_at(address);
+    return !found.is_reserved || survey_reservation(&nodes->reserved, found).is_full ? found
+                                                                                     : (allocation){0};
+  }
   for (const node *at = nodes->items; at < end; at++)
-    if (at->role == ROLE_ALLOCATE && ranges_overlap(at->address, at->size, *base, *size) &&
-        (at->address != *base || at->size != *size))
-      return false;
-  return true;
+    if (at->role == ROLE_ALLOCATE && ranges_overlap(at->address, at->size, own->address, own->size) &&
+        (at->address != own->address || at->size != own->size))
+      return (allocation){0};
+  return (allocation){.base = own->address, .size = own->size};
 }
 
-/* Known extents keep an indirect access from conflicting with all memory. Without one, less may fuse. */
-static void register_arrays(const import *job, const node *at, pointer_list *registered) {
+static allocation register_array(import *job, CUdeviceptr address, pointer_list *registered) {
+  allocation found = find_extent(&job->nodes, address);
+  if (found.size && VECTOR_RESERVE(*registered, registered->count + 1) &&
+      succeeded(kf_memory_register(job->shop->catalog.device, (void *)found.base, found.size)))
+    registered->items[registered->count++] = (void *)found.base;
+  return found;
+}
+
+/* Known extents keep an indirect access from conflicting with all memory. Without one, less may fuse. A
+ * pointer may be meant for the array beside the one that it lies in, so analysis must know that too. */
+static void register_arrays(import *job, const node *at, pointer_list *registered) {
   const kf_layout *layout = kf_kernel_layout(at->kernel);
   for (const kf_slot *field = layout->fields; field < layout->fields + layout->field_count; field++) {
-    CUdeviceptr base;
-    size_t size;
-    if (field->kind == KF_VALUE_POINTER && VECTOR_RESERVE(*registered, registered->count + 1) &&
-        find_extent(&job->nodes, pointer_argument(layout, field, &at->launch), &base, &size) &&
-        succeeded(kf_memory_register(job->shop->catalog.device, (void *)base, size)))
-      registered->items[registered->count++] = (void *)base;
+    if (field->kind != KF_VALUE_POINTER) continue;
+    CUdeviceptr pointer = pointer_argument(layout, field, &at->launch), neighbours[MAX_NEIGHBOURS];
+    allocation own = register_array(job, pointer, registered);
+    for (size_t count = find_neighbours(pointer, own.base, own.size, neighbours); count--;)
+      register_array(job, neighbours[count], registered);
   }
 }
 

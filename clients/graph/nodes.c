@@ -66,4 +66,5 @@ kf_status nodes_read(CUgraph graph, node_list *nodes) {
 void nodes_free(node_list *nodes) {
   for (size_t i = 0; i < nodes->count; i++) free((void *)nodes->items[i].arguments);
   free(nodes->items);
+  survey_clear(&nodes->reserved);
 }

@@ -2,6 +2,7 @@
 #ifndef KFUSE_GRAPH_NODES_H
 #define KFUSE_GRAPH_NODES_H
 
+#include "application/memory.h"
 #include "registry.h"
 
 typedef enum node_role {
@@ -35,6 +36,7 @@ typedef struct node_list {
   node *items;
   size_t count;
   bool is_fixed; /* it allocates or frees, so CUDA refuses to remove its nodes */
+  survey reserved;
 } node_list;
 
 /* In nodes.c. Reads the types and the edges, and leaves every node foreign. Free the list even after a

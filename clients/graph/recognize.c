@@ -70,11 +70,11 @@ static kf_status recognize_copy(node *at, const workshop *shop) {
 }
 
 static kf_status recognize_allocation(node *at) {
-  CUDA_MEM_ALLOC_NODE_PARAMS allocation;
-  KF_TRY(CALL(cuGraphMemAllocNodeGetParams, at->handle, &allocation));
+  CUDA_MEM_ALLOC_NODE_PARAMS made;
+  KF_TRY(CALL(cuGraphMemAllocNodeGetParams, at->handle, &made));
   at->role = ROLE_ALLOCATE;
-  at->address = allocation.dptr;
-  at->size = allocation.bytesize;
+  at->address = made.dptr;
+  at->size = made.bytesize;
   return KF_OK;
 }
 
@@ -92,6 +92,29 @@ static kf_status recognize_free(node *at, const node_list *nodes) {
   return KF_OK;
 }
 
+static bool is_aliased(node_list *nodes, allocation memory) {
+  return memory.is_reserved && survey_reservation(&nodes->reserved, memory).is_aliased;
+}
+
+static bool may_lead_to_alias(node_list *nodes, CUdeviceptr pointer) {
+  allocation own = allocation_at(pointer);
+  CUdeviceptr neighbours[MAX_NEIGHBOURS];
+  for (size_t count = find_neighbours(pointer, own.base, own.size, neighbours); count--;)
+    if (is_aliased(nodes, allocation_at(neighbours[count]))) return true;
+  return is_aliased(nodes, own);
+}
+
+static bool may_use_alias(node_list *nodes, const node *at) {
+  if (at->role != ROLE_KERNEL)
+    return is_aliased(nodes, allocation_at(at->address)) || is_aliased(nodes, allocation_at(at->source));
+  const kf_layout *layout = kf_kernel_layout(at->kernel);
+  for (const kf_slot *field = layout->fields; field < layout->fields + layout->field_count; field++)
+    if ((field->read || field->written) &&
+        may_lead_to_alias(nodes, pointer_argument(layout, field, &at->launch)))
+      return true;
+  return false;
+}
+
 kf_status nodes_recognize(node_list *nodes, workshop *shop) {
   for (node *at = nodes->items; at < nodes->items + nodes->count; at++)
     if (at->type == CU_GRAPH_NODE_TYPE_MEM_ALLOC) KF_TRY(recognize_allocation(at));
@@ -102,6 +125,9 @@ kf_status nodes_recognize(node_list *nodes, workshop *shop) {
     /* These cannot be made idle, only removed. */
     if (at->type == CU_GRAPH_NODE_TYPE_MEMSET && !nodes->is_fixed) KF_TRY(recognize_fill(at, shop));
     if (at->type == CU_GRAPH_NODE_TYPE_MEMCPY && !nodes->is_fixed) KF_TRY(recognize_copy(at, shop));
+    if (!is_launch(at) || !may_use_alias(nodes, at)) continue;
+    log_line("a node stays as it is: its memory may be mapped at two addresses");
+    at->role = ROLE_FOREIGN;
   }
   return KF_OK;
 }

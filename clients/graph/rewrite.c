@@ -12,10 +12,11 @@ static const node *first_of(const node_list *chain) {
   return at;
 }
 
-static const node *nth_launch(span whole, uint32_t index) {
+const node *kept_kernel(span whole, const kf_group *group) {
+  if (group->fused || !group->launch_count) return NULL;
   node **at = whole.nodes;
-  while (!is_launch(*at) || index--) at++;
-  return *at;
+  for (uint32_t index = group->launches[0]; !is_launch(*at) || index--;) at++;
+  return (*at)->role == ROLE_KERNEL ? *at : NULL;
 }
 
 /* A kernel that stays unfused keeps the application's own machine code. */
@@ -25,9 +26,9 @@ static kf_status list_launches(span whole, const node_list *planned, const kf_re
   for (const kf_group *group = report->groups; group < report->groups + report->group_count;
        group++, at = at->next) {
     if (!at) return kf_fail(KF_INTERNAL, "a sequence's graph is shorter than its report");
-    const node *kept = !group->fused && group->launch_count ? nth_launch(whole, group->launches[0]) : NULL;
+    const node *kept = kept_kernel(whole, group);
     CUDA_KERNEL_NODE_PARAMS launch;
-    if (kept && kept->role == ROLE_KERNEL)
+    if (kept)
       launch = kept->launch;
     else
       KF_TRY(CALL(cuGraphKernelNodeGetParams, at->handle, &launch));

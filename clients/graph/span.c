@@ -4,6 +4,8 @@
  * fused by itself. */
 #include "span.h"
 
+#include "jit-compiler/fusion.h"
+
 static kf_status record(kf_queue *queue, const node *at) {
   void *address = (void *)at->address;
   switch (at->role) {
@@ -24,6 +26,29 @@ static kf_status plan(kf_queue *queue, span whole, kf_sequence **sequence) {
   return status;
 }
 
+static bool points_at(span whole, const node *launch, const node *memory) {
+  CUdeviceptr first = memory->address - KFJIT_ONE_BASED_BYTES, end = memory->address + memory->size;
+  bool next_starts_at_end = false;
+  for (size_t i = 0; i < whole.count; i++)
+    next_starts_at_end |= whole.nodes[i]->role == ROLE_ALLOCATE && whole.nodes[i]->address == end;
+  const kf_layout *layout = kf_kernel_layout(launch->kernel);
+  for (const kf_slot *field = layout->fields; field < layout->fields + layout->field_count; field++) {
+    CUdeviceptr pointer =
+        field->read || field->written ? pointer_argument(layout, field, &launch->launch) : 0;
+    if (pointer >= first && pointer < end + !next_starts_at_end) return true;
+  }
+  return false;
+}
+
+/* The report has no buffer for what analysis could not follow. */
+static bool has_unfused_user(span whole, const node *memory, const kf_report *report) {
+  for (const kf_group *group = report->groups; group < report->groups + report->group_count; group++) {
+    const node *kept = kept_kernel(whole, group);
+    if (kept && points_at(whole, kept, memory)) return true;
+  }
+  return false;
+}
+
 /* Whether the memory of allocation or free node `index` lives only within the span, and only on chip. */
 static bool is_unused(span whole, size_t index, const kf_report *report) {
   const node *memory = whole.nodes[index];
@@ -32,12 +57,13 @@ static bool is_unused(span whole, size_t index, const kf_report *report) {
     paired |= whole.nodes[i]->address == memory->address &&
               (memory->role == ROLE_FREE ? i < index && whole.nodes[i]->role == ROLE_ALLOCATE
                                          : i > index && whole.nodes[i]->role == ROLE_FREE);
-  for (const kf_buffer *buffer = report->buffers; buffer < report->buffers + report->buffer_count; buffer++) {
-    if ((CUdeviceptr)buffer->pointer - memory->address >= memory->size) continue;
-    if (!buffer->internalized) return false;
+  for (uint32_t i = 0; i < report->buffer_count; i++) {
+    const kf_extent *reached = &report->extents[i];
+    if (!ranges_overlap((CUdeviceptr)reached->start, reached->size, memory->address, memory->size)) continue;
+    if (!report->buffers[i].internalized) return false;
     internalized = true;
   }
-  return paired && internalized;
+  return paired && internalized && !has_unfused_user(whole, memory, report);
 }
 
 /* After the last allocation and before the first free that matter. */

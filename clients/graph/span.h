@@ -19,7 +19,9 @@ typedef struct import {
 /* In span.c. Leaves the nodes as they are where fusion gains nothing. */
 KF_MUST_USE kf_status fuse_span(import *job, span whole);
 
-/* In rewrite.c. Puts the sequence's launches, which `report` describes, into the first kernel nodes of
+/* In rewrite.c. The kernel node that a group runs as it was recorded, or NULL. */
+const node *kept_kernel(span whole, const kf_group *group);
+/* Puts the sequence's launches, which `report` describes, into the first kernel nodes of
  * `window`, a part of `whole` that has enough of them. The other launches of `whole` go. */
 KF_MUST_USE kf_status rewrite_span(import *job, span whole, span window, kf_sequence *sequence,
                                    const kf_report *report);

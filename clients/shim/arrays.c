@@ -1,9 +1,19 @@
+/* Device allocations are noted as they are made. Pinned, managed and mapped memory is asked of the driver
+ * when a pointer leads to it.
+ *
+ * A pointer may lie just outside its array and within another, so its neighbours count too. For the same
+ * reason kfuse is told of every allocation, and not only of those that pointers lie in. */
 #include "arrays.h"
 
+#include "application/memory.h"
 #include "held.h"
 #include <search.h>
 
 static void *tree;
+static VECTOR(CUdeviceptr) others; /* the bases of what is no device allocation */
+static uint64_t others_version = 1;
+static uint32_t allocation_count;
+static survey reserved = {.has_no_imports = true};
 
 static int compare(const void *left, const void *right) {
   const array *a = left, *b = right;
@@ -15,39 +25,103 @@ static array *overlapping(CUdeviceptr address, size_t size) {
   return found ? *found : NULL;
 }
 
-array *arrays_find(CUdeviceptr base) {
-  array *found = overlapping(base, 1);
-  return found && found->base == base ? found : NULL;
+array *arrays_find(CUdeviceptr address) {
+  array *found = overlapping(address, 1);
+  return found && found->number ? found : NULL;
 }
 
 void arrays_remove(CUdeviceptr base) {
-  array *found = arrays_find(base);
-  if (!found) return;
+  array *found = overlapping(base, 1);
+  if (!found || found->base != base) return;
   if (found->is_registered) kf_status_free(kf_memory_unregister(held_catalog()->device, (void *)base));
   tdelete(found, &tree, compare);
   free(found);
+}
+
+static void register_array(array *entry) {
+  const catalog *held = held_catalog();
+  if (held->device && entry->context == held->context && !entry->is_registered)
+    entry->is_registered = succeeded(kf_memory_register(held->device, (void *)entry->base, entry->size));
+}
+
+static array *insert(array added) {
+  array *entry = malloc(sizeof *entry);
+  if (entry) *entry = added;
+  if (entry && tsearch(entry, &tree, compare)) return entry;
+  free(entry);
+  return NULL;
 }
 
 void arrays_add(array added) {
   if (!added.size) return;
   /* These were freed without a call, as a graph does. */
   for (const array *stale; (stale = overlapping(added.base, added.size));) arrays_remove(stale->base);
-  array *entry = malloc(sizeof *entry);
-  if (entry) *entry = added;
-  if (entry && !tsearch(entry, &tree, compare)) free(entry);
+  added.number = ++allocation_count;
+  array *entry = insert(added);
+  if (entry) register_array(entry);
 }
+
+static void register_node(const void *node, VISIT visit, int depth) {
+  (void)depth;
+  if (visit == postorder || visit == leaf) register_array(*(array *const *)node);
+}
+
+void arrays_register_all(void) { twalk(tree, register_node); }
 
 void arrays_clear(void) {
   tdestroy(tree, free);
   tree = NULL;
+  others.count = 0;
+  survey_clear(&reserved);
+}
+
+void arrays_forget_others(bool was_imported) {
+  VECTOR_FOR (base, others)
+    if (!arrays_find(*base)) arrays_remove(*base);
+  others.count = 0;
+  others_version++;
+  reserved.has_no_imports &= !was_imported;
+  survey_clear(&reserved);
 }
 
 bool arrays_use(CUdeviceptr address, size_t size) {
-  array *found = overlapping(address, 1);
+  array *found = arrays_find(address);
   if (!found || found->context != held_catalog()->context || size > found->size - (address - found->base))
     return false;
-  if (!found->is_registered)
-    found->is_registered =
-        succeeded(kf_memory_register(held_catalog()->device, (void *)found->base, found->size));
-  return true;
+  return found->is_used = true;
+}
+
+/* Has size 0 for no memory, and for device memory that is not the program's, such as kfuse's own. */
+static array look_up(CUdeviceptr address) {
+  const array *known = overlapping(address, 1);
+  if (known) return *known;
+  allocation found = allocation_at(address);
+  if (!found.is_host_visible && !found.is_reserved) return (array){0};
+  reservation range =
+      found.is_reserved ? survey_reservation(&reserved, found) : (reservation){.is_full = true};
+  array other = {.base = found.base,
+                 .size = found.size,
+                 .context = held_catalog()->context,
+                 .exposure = range.is_aliased ? ALIASED : VISIBLE};
+  array *entry =
+      !overlapping(other.base, other.size) && VECTOR_PUSH(others, other.base) ? insert(other) : NULL;
+  /* kfuse may load from anywhere in an extent. */
+  if (entry && range.is_full) register_array(entry);
+  return other;
+}
+
+exposure arrays_reach(CUdeviceptr pointer, size_t *extent) {
+  array *own = arrays_use(pointer, 1) ? arrays_find(pointer) : NULL;
+  array around = own ? *own : look_up(pointer);
+  *extent = around.size;
+  bool is_base = own && pointer == own->base;
+  if (is_base && own->from_base.version == others_version) return own->from_base.exposure;
+  exposure worst = own || around.exposure == ALIASED ? around.exposure : VISIBLE;
+  CUdeviceptr neighbours[MAX_NEIGHBOURS];
+  for (size_t count = find_neighbours(pointer, around.base, around.size, neighbours); count--;) {
+    exposure other = look_up(neighbours[count]).exposure;
+    if (other > worst) worst = other;
+  }
+  if (is_base) own->from_base.version = others_version, own->from_base.exposure = worst;
+  return worst;
 }

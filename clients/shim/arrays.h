@@ -1,24 +1,46 @@
-/* The program's plain device allocations: the memory that the host cannot see. All under the shim's lock. */
+/* The memory that the program's launches reach. All under the shim's lock. */
 #ifndef KFUSE_SHIM_ARRAYS_H
 #define KFUSE_SHIM_ARRAYS_H
 
 #include "application/catalog.h"
 
+/* From best to worst. */
+typedef enum exposure {
+  PRIVATE, /* only the device sees it */
+  VISIBLE, /* the host or another process may */
+  ALIASED  /* it may have a second address */
+} exposure;
+
 typedef struct array {
   CUdeviceptr base;
   size_t size;
   CUcontext context;
+  uint32_t number;    /* counts the program's device allocations from 1; 0 for other memory */
+  exposure exposure;  /* PRIVATE for those, and only those */
   bool is_pooled;     /* from cuMemAllocAsync, and not yet freed */
   bool is_registered; /* with kfuse */
+  bool is_used;       /* by work that was held */
+  struct {
+    uint64_t version;
+    exposure exposure;
+  } from_base; /* the worst that a pointer to its start may reach, when that was last worked out */
 } array;
 
-/* An array that finds no memory here counts as one that the host can see. */
+/* Notes a device allocation. One that finds no memory here counts as one that the host can see. */
 void arrays_add(array added);
 void arrays_remove(CUdeviceptr base);
 void arrays_clear(void);
-/* The array that starts at `base`, or NULL. */
-array *arrays_find(CUdeviceptr base);
-/* Whether the bytes lie within one array of the held context. kfuse then knows its extent. */
+/* Tells the held device of the allocations that were made before it was opened. */
+void arrays_register_all(void);
+/* For when memory of other kinds has come or gone. Nothing may be held. */
+void arrays_forget_others(bool was_imported);
+
+/* The device allocation that holds `address`, or NULL. */
+array *arrays_find(CUdeviceptr address);
+/* Whether the bytes lie within one device allocation of the held context. */
 bool arrays_use(CUdeviceptr address, size_t size);
+/* The worst that a kernel may reach through this pointer. Sets `extent` to the size of what it points into.
+ */
+exposure arrays_reach(CUdeviceptr pointer, size_t *extent);
 
 #endif

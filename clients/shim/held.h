@@ -4,39 +4,53 @@
 
 #include "application/catalog.h"
 
-/* Set while this thread is in the shim, whose own calls of the loader pass through. */
-extern _Thread_local bool inside_shim;
+/* Set while this thread is in the shim, whose own calls of the loader and the clock pass through. A sanitizer
+ * replaces the function that other models of thread-local storage call, and may not be ready for it. */
+extern _Thread_local bool inside_shim __attribute__((tls_model("initial-exec")));
 
 bool shim_enter(void);
 void shim_leave(const bool *entered);
 /* Holds the shim's one lock, which all of its state is under, to the end of the block. */
 #define IN_SHIM __attribute__((cleanup(shim_leave), unused)) bool entered_ = shim_enter()
 
-/* These take the lock themselves, and only if there is something to do. */
+/* These take the lock themselves, and only if there is something to do. Each `cause` is a phrase that
+ * lasts. */
 
+/* Whether anything is held, or a wait is owed. Calls nothing. */
+bool is_unsettled(void);
 /* Gives the device all that is held, and makes up for any wait that was put off. */
-void settle(void);
+void settle(const char *cause);
+/* The same, before a call that waits for all that work anyway. */
+void settle_to_wait(const char *cause);
 /* Settles, and holds nothing back from now on. */
 void stop_holding(const char *who, const char *reason);
-/* Settles, and puts off no wait from now on. */
-void keep_waits(const char *function);
+/* Settles, and from now on puts off no wait and holds no synchronous copy. */
+void share_memory(const char *function);
 /* Settles, and lets go of the context. */
 void leave_context(void);
+/* Asks again whether copies in the context must be synchronous. */
+void read_context_flags(void);
 
-/* Around the driver's own wait, which covers what is not held. Held work stays held if the host cannot see
- * its results. The second gives the wait's result, or the failure of a launch that had been held. */
-void before_wait(void);
-CUresult after_wait(CUresult result);
+/* The program's wait for the default stream of `context`, or of the current one if that is NULL. `wait` is
+ * the driver's own, which covers what is not held. */
+CUresult wait_or_put_off(CUresult (*wait)(void *), void *argument, CUcontext context);
+/* What a call that waited tells the program: its own result, or else a failure that held work has met. */
+CUresult result_of_wait(CUresult result);
+/* Has the shim's own thread make up for any wait, and returns once it has. Safe in a signal handler. */
+void settle_from_afar(void);
 
 /* The caller holds the lock for the rest. */
 
-void settle_locked(void);
-/* The queue, if work in the current context may be held now; else NULL. */
+void settle_locked(const char *cause, bool will_wait);
+/* The queue, if work in the current context may be held now; else NULL, and why_not_held says why. */
 kf_queue *held_queue(void);
+const char *why_not_held(void);
 /* Its device is NULL until held_queue has given a queue. */
 catalog *held_catalog(void);
-/* Notes that the queue took work, and whether the host could see what that reads or writes. */
-void note_held(bool visible);
+bool may_hold_synchronous_copies(void);
+/* These two go around each launch, fill or copy that the queue takes. `keeps_wait` is as in risks.h. */
+void before_holding(bool may_hang);
+void note_held(const char *keeps_wait);
 /* Frees the memory in stream order once the held work has gone out. False if none is held. */
 bool free_later(CUdeviceptr address, size_t size);
 /* Settles, and releases kfuse's own memory. False if that could not have made room. */

@@ -5,9 +5,8 @@
 #include "arrays.h"
 #include "held.h"
 #include "origins.h"
-
-/* More needs an opt-in, which the driver must be left to check. */
-enum { DEFAULT_SHARED_LIMIT = 48 << 10 };
+#include "probe/probe.h"
+#include "risks.h"
 
 /* cuda.h would add a version to these names. */
 #undef cuCtxSynchronize
@@ -21,81 +20,103 @@ enum { DEFAULT_SHARED_LIMIT = 48 << 10 };
 #define HOOK(name, ...)                                                                                      \
   static CUresult (*real_##name)(__VA_ARGS__);                                                               \
   static CUresult hook_##name(__VA_ARGS__)
-#define PASS(name, ...) (settle(), real_##name(__VA_ARGS__))
+#define PASS(name, ...) (settle(#name), real_##name(__VA_ARGS__))
 
-static bool hold_launch(CUstream stream, const CUDA_KERNEL_NODE_PARAMS *given) {
-  if (!is_default_stream(stream) || !given->gridDimX || !given->gridDimY || !given->gridDimZ) return false;
+/* NULL if the queue took the launch, and else why not. */
+static const char *hold_launch(CUstream stream, CUDA_KERNEL_NODE_PARAMS given) {
+  if (!is_default_stream(stream)) return "it is not on the default stream";
+  if (!given.gridDimX || !given.gridDimY || !given.gridDimZ) return "its grid is empty";
   IN_SHIM;
-  kf_queue *queue = origins_has(given->func) ? held_queue() : NULL;
-  known_kernel known = queue ? origins_kernel(given->func) : (known_kernel){0};
-  const kf_layout *layout = kf_kernel_layout(known.kernel);
-  if (!layout || (uint64_t)given->sharedMemBytes + layout->static_shared > DEFAULT_SHARED_LIMIT ||
-      !succeeded(launch_as_given(queue, known.kernel, given)))
-    return false;
-  bool visible = known.has_managed_variables;
-  for (const kf_slot *field = layout->fields; field < layout->fields + layout->field_count; field++) {
-    CUdeviceptr address = field->read || field->written ? pointer_argument(layout, field, given) : 0;
-    visible |= address && !arrays_use(address, 1);
-  }
-  note_held(visible);
-  return true;
+  if (!origins_has(given.func)) return "it is not from a file that nvcc put into the program";
+  kf_queue *queue = held_queue();
+  if (!queue) return why_not_held();
+  known_kernel known = origins_kernel(given.func, &given.func);
+  if (!known.kernel) return known.refusal;
+  if (!has_all_arguments(kf_kernel_layout(known.kernel), &given)) return "it lacks arguments";
+  risks found = risks_of(known, &given);
+  if (found.stays) return found.stays;
+  before_holding(kf_kernel_layout(known.kernel)->may_hang);
+  if (!succeeded(launch_as_given(queue, known.kernel, &given))) return "kfuse cannot take its shape";
+  note_held(found.keeps_wait);
+  return NULL;
 }
 
 HOOK(cuLaunchKernel, CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
      unsigned bz, unsigned shared, CUstream stream, void **parameters, void **extra) {
-  CUDA_KERNEL_NODE_PARAMS given = {.func = function, gx, gy, gz, bx, by, bz, shared, parameters, extra};
-  if (hold_launch(stream, &given)) return CUDA_SUCCESS;
-  return PASS(cuLaunchKernel, function, gx, gy, gz, bx, by, bz, shared, stream, parameters, extra);
+  probe_note_launch(stream);
+  const char *refusal = hold_launch(
+      stream, (CUDA_KERNEL_NODE_PARAMS){.func = function, gx, gy, gz, bx, by, bz, shared, parameters, extra});
+  if (!refusal) return CUDA_SUCCESS;
+  settle("a launch that could not be held");
+  PROBE_LAUNCH(function, stream, refusal);
+  return real_cuLaunchKernel(function, gx, gy, gz, bx, by, bz, shared, stream, parameters, extra);
 }
 
 HOOK(cuLaunchKernelEx, const CUlaunchConfig *config, CUfunction function, void **parameters, void **extra) {
-  if (config && !config->numAttrs &&
-      hold_launch(config->hStream, &(CUDA_KERNEL_NODE_PARAMS){.func = function,
-                                                              config->gridDimX,
-                                                              config->gridDimY,
-                                                              config->gridDimZ,
-                                                              config->blockDimX,
-                                                              config->blockDimY,
-                                                              config->blockDimZ,
-                                                              config->sharedMemBytes,
-                                                              parameters,
-                                                              extra}))
-    return CUDA_SUCCESS;
-  return PASS(cuLaunchKernelEx, config, function, parameters, extra);
+  if (!config) return PASS(cuLaunchKernelEx, config, function, parameters, extra);
+  probe_note_launch(config->hStream);
+  CUDA_KERNEL_NODE_PARAMS given = {.func = function,
+                                   config->gridDimX,
+                                   config->gridDimY,
+                                   config->gridDimZ,
+                                   config->blockDimX,
+                                   config->blockDimY,
+                                   config->blockDimZ,
+                                   config->sharedMemBytes,
+                                   parameters,
+                                   extra};
+  const char *refusal =
+      config->numAttrs ? "it is launched with attributes" : hold_launch(config->hStream, given);
+  if (!refusal) return CUDA_SUCCESS;
+  settle("a launch that could not be held");
+  PROBE_LAUNCH(function, config->hStream, refusal);
+  return real_cuLaunchKernelEx(config, function, parameters, extra);
 }
 
-HOOK(cuCtxSynchronize, void) {
-  before_wait();
-  return after_wait(real_cuCtxSynchronize());
+static CUresult (*real_cuCtxSynchronize)(void);
+static CUresult wait_for_current_context(void *unused) {
+  (void)unused;
+  return real_cuCtxSynchronize();
 }
 
-HOOK(cuCtxSynchronize_v2, CUcontext context) {
-  before_wait();
-  return after_wait(real_cuCtxSynchronize_v2(context));
+static CUresult hook_cuCtxSynchronize(void) {
+  return probe_note_wait(ALL_STREAMS, wait_or_put_off(wait_for_current_context, NULL, NULL));
 }
 
-HOOK(cuStreamSynchronize, CUstream stream) {
-  if (!is_default_stream(stream)) settle();
-  before_wait();
-  return after_wait(real_cuStreamSynchronize(stream));
+HOOK(cuCtxSynchronize_v2, void *context) {
+  return probe_note_wait(ALL_STREAMS, wait_or_put_off(real_cuCtxSynchronize_v2, context, context));
 }
 
-/* Within device memory, fills and copies return before they are done, as launches do. */
+HOOK(cuStreamSynchronize, void *stream) {
+  return probe_note_wait(stream, is_default_stream(stream)
+                                     ? wait_or_put_off(real_cuStreamSynchronize, stream, NULL)
+                                     : result_of_wait(PASS(cuStreamSynchronize, stream)));
+}
+
+/* Stands for the stream of a call that takes none. */
+#define SYNCHRONOUS ((CUstream) - 1)
+
+/* Within device memory, fills and copies return before they are done, as launches do. Where memory is shared
+ * or the program has asked for it, those that take no stream do not. */
 static bool hold_transfer(CUstream stream, CUdeviceptr to, CUdeviceptr from, const void *pattern,
                           size_t pattern_size, size_t size) {
-  if (!is_default_stream(stream) || !size) return false;
+  if ((stream != SYNCHRONOUS && !is_default_stream(stream)) || !size) return false;
   IN_SHIM;
   kf_queue *queue = held_catalog()->device ? held_queue() : NULL;
-  if (!queue || !arrays_use(to, size) || (!pattern && !arrays_use(from, size)) ||
-      !succeeded(pattern ? kf_fill(queue, (void *)to, pattern, pattern_size, size)
+  if (!queue || (stream == SYNCHRONOUS && !may_hold_synchronous_copies()) || !arrays_use(to, size) ||
+      (!pattern && !arrays_use(from, size)))
+    return false;
+  before_holding(false);
+  if (!succeeded(pattern ? kf_fill(queue, (void *)to, pattern, pattern_size, size)
                          : kf_copy(queue, (void *)to, (void *)from, size)))
     return false;
-  note_held(false);
+  note_held(NULL);
   return true;
 }
 
 HOOK(cuMemsetD8, CUdeviceptr to, unsigned char value, size_t count) {
-  return hold_transfer(NULL, to, 0, &value, 1, count) ? CUDA_SUCCESS : PASS(cuMemsetD8, to, value, count);
+  return hold_transfer(SYNCHRONOUS, to, 0, &value, 1, count) ? CUDA_SUCCESS
+                                                             : PASS(cuMemsetD8, to, value, count);
 }
 
 HOOK(cuMemsetD8Async, CUdeviceptr to, unsigned char value, size_t count, CUstream stream) {
@@ -104,7 +125,8 @@ HOOK(cuMemsetD8Async, CUdeviceptr to, unsigned char value, size_t count, CUstrea
 }
 
 HOOK(cuMemcpyDtoD, CUdeviceptr to, CUdeviceptr from, size_t size) {
-  return hold_transfer(NULL, to, from, NULL, 0, size) ? CUDA_SUCCESS : PASS(cuMemcpyDtoD, to, from, size);
+  return hold_transfer(SYNCHRONOUS, to, from, NULL, 0, size) ? CUDA_SUCCESS
+                                                             : PASS(cuMemcpyDtoD, to, from, size);
 }
 
 HOOK(cuMemcpyDtoDAsync, CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
@@ -140,35 +162,38 @@ HOOK(cuMemAllocPitch, CUdeviceptr *address, size_t *pitch, size_t width, size_t 
 }
 
 HOOK(cuMemAllocAsync, CUdeviceptr *address, size_t size, CUstream stream) {
-  if (!is_default_stream(stream)) settle();
+  if (!is_default_stream(stream)) settle("cuMemAllocAsync");
   CUresult result = real_cuMemAllocAsync(address, size, stream);
   if (should_retry(result)) result = real_cuMemAllocAsync(address, size, stream);
   return allocated(result, address, size, true);
 }
 
 /* Gives the array up. Says whether the shim will free it, which lets the held launches go on. */
-static bool give_up(CUdeviceptr address, bool in_order) {
+static bool give_up(CUdeviceptr address, bool in_order, bool will_wait) {
   IN_SHIM;
   array *freed = arrays_find(address);
-  kf_queue *queue = freed && freed->is_registered ? held_queue() : NULL;
+  kf_queue *queue = freed && freed->base == address && freed->is_used ? held_queue() : NULL;
   if (queue) {
     kf_status_free(kf_discard(queue, (void *)address, freed->size));
     bool can_wait = in_order && freed->is_pooled;
     freed->is_pooled = false;
     if (can_wait && free_later(address, freed->size)) return true;
   }
-  settle_locked();
+  settle_locked("the freeing of memory", will_wait);
   arrays_remove(address);
+  if (!freed) arrays_forget_others(false);
   return false;
 }
 
 HOOK(cuMemFree, CUdeviceptr address) {
-  give_up(address, false);
+  give_up(address, false, true);
+  probe_note_free(address);
   return real_cuMemFree(address);
 }
 
 HOOK(cuMemFreeAsync, CUdeviceptr address, CUstream stream) {
-  return give_up(address, is_default_stream(stream)) ? CUDA_SUCCESS : real_cuMemFreeAsync(address, stream);
+  return give_up(address, is_default_stream(stream), false) ? CUDA_SUCCESS
+                                                            : real_cuMemFreeAsync(address, stream);
 }
 
 HOOK(cuLibraryLoadData, CUlibrary *library, const void *image, CUjit_option *jit_options, void **jit_values,
@@ -183,8 +208,9 @@ HOOK(cuLibraryLoadData, CUlibrary *library, const void *image, CUjit_option *jit
 HOOK(cuLibraryUnload, CUlibrary library) {
   {
     IN_SHIM;
-    settle_locked();
+    settle_locked("cuLibraryUnload", false);
     origins_remove_library(library);
+    risks_forget_all();
   }
   return real_cuLibraryUnload(library);
 }

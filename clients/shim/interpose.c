@@ -6,16 +6,17 @@
 #include "arrays.h"
 #include "held.h"
 #include "hooks.h"
+#include "objects.h"
+#include "probe/probe.h"
+#include "risks.h"
 #include "rules.h"
 #include "thunks.h"
-#include <ctype.h>
 #include <dlfcn.h>
-#include <link.h>
 
 typedef struct thunk {
-  void *real;
-  char *name;
+  driver_function function;
   effect effect;
+  const probe_rule *probed; /* NULL unless `kfuse compare` follows it */
 } thunk;
 
 /* The first version of cuGetProcAddress has no fifth parameter, and ignores one. */
@@ -28,18 +29,15 @@ static size_t thunk_count;
 static void *driver_library;
 static find_function *real_finders[2];
 
-static void *system_function(const char *name) { return dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5"); }
-
-static void *system_dlsym(void *library, const char *name) {
-  return ((__typeof__(dlsym) *)system_function("dlsym"))(library, name);
-}
-
-static void *stand_in(void *real, const char *name);
+static void *stand_in(driver_function function);
 
 static CUresult find(int finder, const char *name, void **function, int version, cuuint64_t flags,
                      void *result) {
   CUresult outcome = real_finders[finder](name, function, version, flags, result);
-  if (!outcome && *function) *function = stand_in(*function, name);
+  if (outcome || !*function) return outcome;
+  bool is_per_thread = flags & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM;
+  *function = stand_in(
+      (driver_function){.real = *function, .name = name, .version = version, .is_per_thread = is_per_thread});
   return outcome;
 }
 
@@ -75,113 +73,84 @@ static void *find_replacement(void *real, const char *name) {
   return NULL;
 }
 
-static void *find_thunk(void *real, const char *name) {
+static void *find_thunk(driver_function function) {
   LOCKED(&table_lock);
   for (size_t i = 0; i < thunk_count; i++)
-    if (thunks[i].real == real) return thunk_pool[i];
-  char *copy = thunk_count < THUNK_COUNT ? strdup(name) : NULL;
-  if (!copy) return NULL;
-  thunks[thunk_count] = (thunk){real, copy, effect_of(name)};
+    if (thunks[i].function.real == function.real) return thunk_pool[i];
+  if (thunk_count == THUNK_COUNT || !(function.name = strdup(function.name))) return NULL;
+  thunks[thunk_count] = (thunk){
+      .function = function, .effect = effect_of(function.name), .probed = probe_rule_for(function.name)};
   return thunk_pool[thunk_count++];
 }
 
-static void *stand_in(void *real, const char *name) {
-  if (effect_of(name) == HARMLESS) return real;
-  void *replacement = find_replacement(real, name);
-  if (!replacement && !starts_with(name, "cuGetProcAddress")) replacement = find_thunk(real, name);
-  if (!replacement) stop_holding(name, "cannot be followed");
-  return replacement ? replacement : real;
+static void *stand_in(driver_function function) {
+  if (effect_of(function.name) == HARMLESS) return function.real;
+  void *replacement = find_replacement(function.real, function.name);
+  if (!replacement && !starts_with(function.name, "cuGetProcAddress")) replacement = find_thunk(function);
+  if (!replacement) stop_holding(function.name, "cannot be followed");
+  return replacement ? replacement : function.real;
 }
 
-static bool is_driver(const char *object) { return starts_with(object, "libcuda.so"); }
-static void *first_argument(void *value) { return value; }
-
-static void *find_in_driver(void *library, const char *name) {
-  if (!starts_with(name, "cu") || !isupper((unsigned char)name[2])) return NULL;
-  void *real = system_dlsym(library, name);
-  Dl_info object;
-  if (!real || !dladdr(real, &object) || !is_driver(basename(object.dli_fname))) return NULL;
-  if (!driver_library)
-    driver_library =
-        ((__typeof__(dlopen) *)system_function("dlopen"))(object.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-  return stand_in(real, name);
+void *driver_replacement(void *real, const char *name, const char *path) {
+  probe_start();
+  if (!driver_library) driver_library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+  bool is_per_thread = strstr(name, "_ptsz") || strstr(name, "_ptds");
+  return stand_in((driver_function){.real = real, .name = name, .is_per_thread = is_per_thread});
 }
 
-/* What is being loaded or looked up may be linked to the driver, so held work goes out first. */
-static void *loader_target(int number, void **arguments, const void *caller) {
-  void *target = system_function(number == THUNK_DLSYM ? "dlsym" : "dlopen");
-  if (inside_shim) return target;
-  const char *owner = object_at(caller);
-  if (is_driver(owner) || starts_with(owner, "libnvidia-") || starts_with(owner, "libkfuse")) return target;
-  settle();
-  if (number == THUNK_DLOPEN) return target;
-  if (starts_with(owner, "kfuse-plugin-cuda")) {
-    stop_holding("the program", "uses kfuse itself");
-    return target;
-  }
-  void *replacement = find_in_driver(arguments[0], arguments[1]);
-  if (!replacement) return target;
-  arguments[0] = replacement;
-  return first_argument;
-}
-
-void *thunk_target(int number, void **arguments, const void *caller) {
-  if (number < 0) return loader_target(number, arguments, caller);
-  const thunk *called = &thunks[number];
+static void before_call(const thunk *called, void **arguments, const void *caller) {
+  const char *name = called->function.name;
   switch (called->effect) {
-  case SHARES: keep_waits(called->name); break;
+  case DRAINS: settle_to_wait(name); break;
+  case IMPORTS:
+  case SHARES: share_memory(name); break;
   case FREES: {
     IN_SHIM;
-    settle_locked();
+    settle_locked(name, false);
     arrays_remove((CUdeviceptr)arguments[0]);
     break;
   }
   case CAPTURES: stop_holding("the program", "captures a stream"); break;
-  case ENDS_CONTEXT: leave_context(); break;
+  case ENDS_CONTEXT:
+    leave_context();
+    probe_leave_context();
+    break;
   case OPENS_TABLE:
     if (arguments[1] && !is_known_table(arguments[1], object_at(caller)))
       stop_holding(object_at(caller), "asked for a private table of the driver's");
     break;
-  default: settle();
+  default: settle(name);
   }
-  return called->real;
 }
 
-static bool needs_driver(const struct dl_phdr_info *object, const ElfW(Dyn) * entries) {
-  ElfW(Addr) strings = 0;
-  for (const ElfW(Dyn) *entry = entries; entry->d_tag != DT_NULL; entry++)
-    if (entry->d_tag == DT_STRTAB) strings = entry->d_un.d_ptr;
-  /* The loader does not relocate a read-only table, such as the vDSO's. */
-  if (strings < object->dlpi_addr) strings += object->dlpi_addr;
-  for (const ElfW(Dyn) *entry = entries; entry->d_tag != DT_NULL; entry++) {
-    const char *needed = entry->d_tag == DT_NEEDED ? basename((const char *)strings + entry->d_un.d_val) : "";
-    if (is_driver(needed) || starts_with(needed, "libkfuse.so")) return true;
-  }
-  return false;
+static CUresult after_call(const thunk *called, CUresult result) {
+  if (called->effect == WAITS || called->effect == DRAINS) return result_of_wait(result);
+  if (called->effect == SETS_FLAGS) read_context_flags();
+  if (called->effect != MAPS && called->effect != IMPORTS && called->effect != CONFIGURES) return result;
+  IN_SHIM;
+  settle_locked(called->function.name, false);
+  if (called->effect == CONFIGURES)
+    risks_forget_shapes();
+  else
+    arrays_forget_others(called->effect == IMPORTS);
+  return result;
 }
 
-typedef struct scan {
-  unsigned long long checked_loads, loads;
-  const char *found;
-} scan;
+static _Thread_local const thunk *followed;
 
-static int check_object(struct dl_phdr_info *object, size_t size, void *context) {
-  (void)size;
-  scan *state = context;
-  state->loads = object->dlpi_adds;
-  if (state->loads == state->checked_loads) return 1;
-  const char *name = basename(object->dlpi_name);
-  if (is_driver(name) || starts_with(name, "libnvidia-") || starts_with(name, "libkfuse-shim")) return 0;
-  for (const ElfW(Phdr) *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum;
-       segment++)
-    if (segment->p_type == PT_DYNAMIC && needs_driver(object, (void *)(object->dlpi_addr + segment->p_vaddr)))
-      state->found = *object->dlpi_name ? object->dlpi_name : "the program";
-  return state->found != NULL;
+/* Stands in for a function that takes only integers and pointers. Words past its last are never used. */
+static CUresult follow(word a, word b, word c, word d, word e, word f, word g, word h, word i, word j,
+                       word k) {
+  const thunk *called = followed;
+  const word arguments[MAX_WORDS] = {a, b, c, d, e, f, g, h, i, j, k};
+  return after_call(called, called->probed ? probe_call(called->probed, &called->function, arguments)
+                                           : call_driver(&called->function, arguments));
 }
 
-const char *find_unseen_caller(void) {
-  static scan state;
-  dl_iterate_phdr(check_object, &state);
-  state.checked_loads = state.loads;
-  return state.found;
+void *driver_target(int number, void **arguments, const void *caller) {
+  const thunk *called = &thunks[number];
+  before_call(called, arguments, caller);
+  if (called->effect < FIRST_FOLLOWED_EFFECT && !called->probed) return called->function.real;
+  followed = called;
+  return follow;
 }

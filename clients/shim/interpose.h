@@ -1,7 +1,13 @@
+/* Getting between a program and the driver. */
 #ifndef KFUSE_SHIM_INTERPOSE_H
 #define KFUSE_SHIM_INTERPOSE_H
 
-/* The name of a loaded object that reaches the driver without dlsym, or NULL. Under the shim's lock. */
-const char *find_unseen_caller(void);
+/* The C library's own dlsym, whatever else is preloaded. */
+void *system_dlsym(void *library, const char *name);
+
+/* What the program gets for a function that dlsym found in the driver's file `path`. */
+void *driver_replacement(void *real, const char *name, const char *path);
+/* As thunk_target, for the pool. */
+void *driver_target(int number, void **arguments, const void *caller);
 
 #endif

@@ -1,6 +1,7 @@
 #include "origins.h"
 
 #include "held.h"
+#include "objects.h"
 #include "rules.h"
 
 #define HASH_NONFATAL_OOM 1
@@ -13,6 +14,8 @@ typedef struct origin {
   const fatbin *binary;
   bool is_looked_up;
   known_kernel known;
+  CUfunction function;
+  char *refusal;
   UT_hash_handle hh;
 } origin;
 
@@ -26,6 +29,7 @@ static origin *find(void *handle) {
 
 static void forget(origin *entry) {
   HASH_DEL(origins, entry);
+  free(entry->refusal);
   free(entry);
 }
 
@@ -68,13 +72,18 @@ void origins_leave_context(void) {
 
 bool origins_has(void *handle) { return find(handle); }
 
-known_kernel origins_kernel(void *handle) {
+known_kernel origins_kernel(void *handle, CUfunction *function) {
   origin *entry = find(handle);
-  if (entry->is_looked_up) return entry->known;
-  CUfunction function = handle;
-  entry->is_looked_up = true;
-  entry->known = (known_kernel){0};
-  if (entry->kind == FUNCTION_HANDLE || !calls.cuKernelGetFunction(&function, handle))
-    entry->known = catalog_find(held_catalog(), entry->binary, function);
+  if (!entry->is_looked_up) {
+    entry->is_looked_up = true;
+    entry->known = (known_kernel){.refusal = "the driver cannot load it"};
+    entry->function = handle;
+    if (entry->kind == FUNCTION_HANDLE || !calls.cuKernelGetFunction(&entry->function, handle))
+      entry->known = catalog_find(held_catalog(), entry->binary, entry->function);
+    free(entry->refusal);
+    entry->refusal = entry->known.kernel ? NULL : strdup(entry->known.refusal);
+    entry->known.refusal = entry->refusal ? entry->refusal : "kfuse cannot read it";
+  }
+  *function = entry->function;
   return entry->known;
 }

@@ -1,18 +1,19 @@
 #include "rules.h"
 
 #include "support/status.h"
-#include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
 
 bool starts_with(const char *text, const char *start) { return strncmp(text, start, strlen(start)) == 0; }
 
-const char *object_at(const void *address) {
-  Dl_info object;
-  return dladdr(address, &object) && object.dli_fname ? basename(object.dli_fname) : "";
+CUresult call_driver(const driver_function *function, const word arguments[MAX_WORDS]) {
+  const word *a = arguments;
+  CUresult (*real)(word, word, word, word, word, word, word, word, word, word, word) = function->real;
+  return real(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10]);
 }
 
 effect effect_of(const char *function) {
+  /* The first that fits counts. */
   // clang-format off
   static const struct {
     effect effect;
@@ -25,6 +26,14 @@ effect effect_of(const char *function) {
                   "cuStreamGetCaptureInfo"}},
       {SHARES, {"cuIpc", "cuMemExport", "cuMemPoolExport", "cuMemPoolSetAccess", "cuDeviceSetMemPool",
                 "cuMemSetMemPool", "cuMemGetHandleForAddressRange", "cuPointerSetAttribute"}},
+      {OBSERVES, {"cuMemcpyDtoHAsync"}},
+      {DRAINS, {"cuMemcpyDtoH"}},
+      {WAITS, {"cuCtxSynchronize", "cuStreamSynchronize", "cuEventSynchronize"}},
+      {MAPS, {"cuMemHostAlloc", "cuMemAllocHost", "cuMemFreeHost", "cuMemHostRegister", "cuMemHostUnregister",
+              "cuMemAllocManaged", "cuMemMap", "cuMemUnmap", "cuMemAddressFree"}},
+      {IMPORTS, {"cuMemImportFromShareableHandle"}},
+      {CONFIGURES, {"cuFuncSetAttribute", "cuKernelSetAttribute", "cuCtxSetLimit"}},
+      {SETS_FLAGS, {"cuCtxSetFlags", "cuDevicePrimaryCtxSetFlags"}},
       {FREES, {"cuMemFree"}},
       {CAPTURES, {"cuStreamBeginCapture"}},
       {ENDS_CONTEXT, {"cuCtxDestroy", "cuCtxDetach", "cuDevicePrimaryCtxReset", "cuDevicePrimaryCtxRelease"}},

@@ -2,7 +2,9 @@
 #ifndef KFUSE_SHIM_RULES_H
 #define KFUSE_SHIM_RULES_H
 
+#include <cuda.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 typedef enum effect {
   OBSERVES,     /* may see or follow their work; so does every call that is not listed */
@@ -11,15 +13,34 @@ typedef enum effect {
   FREES,        /* in a version that has no hook */
   CAPTURES,     /* starts a stream capture, which kfuse's own allocations and waits would break */
   ENDS_CONTEXT, /* may destroy a context */
-  OPENS_TABLE   /* gives out private entry points */
+  OPENS_TABLE,  /* gives out private entry points */
+  /* The shim also acts after these. */
+  WAITS,      /* for some work, and so reports failures */
+  DRAINS,     /* waits for all of the default stream */
+  MAPS,       /* makes or removes memory other than a device allocation */
+  IMPORTS,    /* memory that the process may already have */
+  CONFIGURES, /* which launches of a kernel the driver accepts */
+  SETS_FLAGS, /* of a context */
+  FIRST_FOLLOWED_EFFECT = WAITS
 } effect;
+
+/* A function as the program asked for it. */
+typedef struct driver_function {
+  void *real;
+  const char *name;
+  int version;        /* for cuGetProcAddress; 0 if `name` is its symbol */
+  bool is_per_thread; /* stream 0 is the thread's own */
+} driver_function;
+
+/* An integer or pointer argument. cuLaunchKernel has the most. */
+typedef uintptr_t word;
+enum { MAX_WORDS = 11 };
+CUresult call_driver(const driver_function *function, const word arguments[MAX_WORDS]);
 
 effect effect_of(const char *function);
 /* Whether `library` is known to queue no work through the private table with this id. */
 bool is_known_table(const unsigned char id[16], const char *library);
 
 bool starts_with(const char *text, const char *start);
-/* The file name, without folders, of the loaded object that holds the address; "" if none does. */
-const char *object_at(const void *address);
 
 #endif

@@ -5,6 +5,13 @@
 #define NUMBER(macro) QUOTE(macro)
 
 // clang-format off
+#define NAMED_THUNK(name)                                                                                    \
+  ".globl " #name "\n"                                                                                       \
+  ".type " #name ", @function\n"                                                                             \
+  ".balign " NUMBER(THUNK_BYTES) "\n"                                                                        \
+  #name ": THUNK .Lnext\n"                                                                                   \
+  ".set .Lnext, .Lnext - 1\n"
+
 __asm__(".pushsection .text\n"
         ".macro THUNK number\n"
         "  .balign " NUMBER(THUNK_BYTES) "\n"
@@ -38,14 +45,11 @@ __asm__(".pushsection .text\n"
         "  jmp *%rax\n"
         "  .cfi_endproc\n"
 
-        ".globl dlsym, dlopen, thunk_pool\n"
+        ".set .Lnext, -1\n"
+        LIBRARY_FUNCTIONS(NAMED_THUNK)
+
+        ".globl thunk_pool\n"
         ".hidden thunk_pool\n"
-        ".type dlsym, @function\n"
-        ".type dlopen, @function\n"
-        ".balign " NUMBER(THUNK_BYTES) "\n"
-        "dlsym: THUNK " NUMBER(THUNK_DLSYM) "\n"
-        ".balign " NUMBER(THUNK_BYTES) "\n"
-        "dlopen: THUNK " NUMBER(THUNK_DLOPEN) "\n"
         ".balign " NUMBER(THUNK_BYTES) "\n"
         "thunk_pool:\n"
         ".set .Lnext, 0\n"

@@ -1,9 +1,16 @@
-/* Entry points that stand in for functions of any signature: dlsym, dlopen, and a pool for the driver's. */
+/* Entry points that stand in for functions of any signature: some of the C library's, and a pool for the
+ * driver's. */
 #ifndef KFUSE_SHIM_THUNKS_H
 #define KFUSE_SHIM_THUNKS_H
 
-#define THUNK_DLSYM (-1)
-#define THUNK_DLOPEN (-2)
+/* All from the fourth on read a clock. Their thunks have the numbers -1, -2 and so on. */
+// clang-format off
+#define LIBRARY_FUNCTIONS(X)                                                                                 \
+  X(dlsym) X(dlopen) X(syscall)                                                                              \
+  X(clock_gettime) X(gettimeofday) X(time) X(timespec_get) X(ftime) X(clock) X(times) X(getrusage)           \
+  X(getitimer) X(timer_gettime) X(timerfd_gettime) X(ntp_gettime) X(ntp_gettimex) X(adjtimex) X(sysinfo)
+// clang-format on
+
 #define THUNK_COUNT 4096
 #define THUNK_BYTES 16
 

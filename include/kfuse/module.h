@@ -24,6 +24,7 @@ typedef struct kf_slot {
   kf_value_kind kind;
   uint32_t offset, size; /* in the kernel's parameter block */
   bool read, written;    /* what the kernel may do through the pointers in it */
+  bool steers;           /* a field that decides an address or a branch; see may_fail */
   uint32_t float_size; /* 4 or 8 if all that it accesses through this pointer is floats or doubles; else 0 */
 } kf_slot;
 
@@ -39,6 +40,9 @@ typedef struct kf_layout {
   uint32_t max_threads;   /* per block */
   /* Its only effects are on its module's variables and on what its pointer fields point into. */
   bool self_contained;
+  /* What it loads may decide whether it traps or where it reaches, or whether it ends. Otherwise launches of
+   * one shape with equal steering fields fail or end alike. */
+  bool may_fail, may_hang;
 } kf_layout;
 
 /* `image` is LLVM bitcode, textual IR or PTX, and is not needed after the call. */

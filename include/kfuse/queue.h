@@ -17,6 +17,9 @@ enum {
   KF_QUEUE_AUTOMATIC = 2
 };
 
+/* An automatic queue that has recorded this many launches submits them before it takes another. */
+enum { KF_QUEUE_WINDOW = 240 };
+
 /* Counts since the queue was made. Copies and fills count as launches. */
 typedef struct kf_queue_statistics {
   uint64_t launches_queued; /* and submitted, so recorded ones are not counted yet */
@@ -35,6 +38,8 @@ KF_MUST_USE kf_status kf_queue_destroy(kf_queue *queue);
 
 /* Hands recorded work to the device. Recording then goes on. */
 KF_MUST_USE kf_status kf_queue_submit(kf_queue *queue);
+/* The same for only the first `count` recorded launches, so that later ones fuse with none of those. */
+KF_MUST_USE kf_status kf_queue_submit_first(kf_queue *queue, size_t count);
 /* Submits, and waits until the work is done. Reports kernels that trapped. */
 KF_MUST_USE kf_status kf_queue_wait(kf_queue *queue);
 /* Submits, and gives the CUstream, so that what the caller puts on it next runs after the queue's work. */

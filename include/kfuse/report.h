@@ -30,6 +30,11 @@ typedef struct kf_buffer {
   uint64_t saving;     /* the bytes of traffic that giving it up would save */
 } kf_buffer;
 
+typedef struct kf_extent {
+  const void *start;
+  size_t size;
+} kf_extent;
+
 /* Why launch `second` did not join launch `first`. They are equal if it fuses with nothing. */
 typedef struct kf_refusal {
   uint32_t first, second;
@@ -48,6 +53,8 @@ typedef struct kf_report {
   const kf_refusal *refusals;
   uint64_t workspace_bytes; /* extra device memory that the plan uses */
   bool provisional;         /* a better plan is made in the background if the region recurs */
+  const kf_extent
+      *extents; /* of each buffer: the bytes that may be reached, which its pointer may lie outside */
 } kf_report;
 
 /* Describes the region that the queue submitted last, or fails with KF_NOT_FOUND. The report is a copy. */

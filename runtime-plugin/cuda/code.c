@@ -57,16 +57,11 @@ static kf_status code_function(kfp_device *device, kfp_code *code, const char *s
   ENTER(device);
   BESIDE_CAPTURES;
   CUfunction found;
-  int static_shared;
   KF_TRY(CUDA(cuModuleGetFunction, &found, (CUmodule)code, symbol));
   KF_TRY(CUDA(cuFuncGetAttribute, (int *)&resources->registers, CU_FUNC_ATTRIBUTE_NUM_REGS, found));
   KF_TRY(CUDA(cuFuncGetAttribute, (int *)&resources->local_bytes, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, found));
   KF_TRY(CUDA(cuFuncGetAttribute, (int *)&resources->max_threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
               found));
-  KF_TRY(CUDA(cuFuncGetAttribute, &static_shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, found));
-  /* Only a ceiling: each launch still takes no more than it asks for. */
-  KF_TRY(CUDA(cuFuncSetAttribute, found, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-              device->shared_per_block - static_shared));
   if (resources->parameter_offsets)
     KF_TRY(find_parameters(found, resources->parameter_offsets, resources->parameter_count));
   *function = (kfp_function *)found;

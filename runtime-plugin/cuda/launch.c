@@ -33,6 +33,19 @@ static const CUDA_KERNEL_NODE_PARAMS *pack(const kfp_launch *launch, packed_laun
   return &packed->node;
 }
 
+/* Only a ceiling. It is raised no sooner than needed, since the function may be the application's own, whose
+ * launches the driver must go on checking against it. */
+static kf_status allow_shared(const kfp_device *device, const kfp_launch *launch) {
+  if (!launch->range.shared) return KF_OK;
+  CUfunction function = (CUfunction)launch->function;
+  int ceiling, static_shared;
+  KF_TRY(CUDA(cuFuncGetAttribute, &ceiling, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, function));
+  if (launch->range.shared <= (uint32_t)ceiling) return KF_OK;
+  KF_TRY(CUDA(cuFuncGetAttribute, &static_shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function));
+  return CUDA(cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+              device->shared_per_block - static_shared);
+}
+
 static kf_status launch_with_attributes(const CUDA_KERNEL_NODE_PARAMS *node, const kf_range *range,
                                         CUstream stream) {
   CUlaunchAttribute attributes[2];
@@ -51,6 +64,7 @@ static kf_status launch_with_attributes(const CUDA_KERNEL_NODE_PARAMS *node, con
 
 static kf_status launch_kernel(kfp_device *device, kfp_stream *stream, const kfp_launch *launch) {
   ENTER(device);
+  KF_TRY(allow_shared(device, launch));
   packed_launch packed;
   const CUDA_KERNEL_NODE_PARAMS *node = pack(launch, &packed);
   if (launch->range.cooperative || launch->range.cluster[0])
@@ -75,6 +89,7 @@ static kf_status build_chain(kfp_device *device, kfp_graph *chain, const kfp_lau
   KF_TRY(CUDA(cuGraphCreate, &graph, 0));
   chain->graph = graph;
   for (size_t i = 0; i < count; i++) {
+    KF_TRY(allow_shared(device, &launches[i]));
     packed_launch packed;
     bool early = i && launches[i].starts_early && cuda.add_special_edges;
     const CUgraphNode *after = i && !early ? &chain->nodes[i - 1] : NULL;

@@ -16,6 +16,6 @@ typedef struct parking_lot {
 /* Each such thread calls this first. */
 void parking_allow(void);
 /* For one use, at exit. It gives up on threads that it keeps finding outside the library's code. */
-void park_threads(const parking_lot *lot);
+void park_threads(const parking_lot *chosen);
 
 #endif

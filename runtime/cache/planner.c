@@ -128,16 +128,30 @@ static kf_status fill(kf_device *device, const plan_query *query, cached_plan *e
   return KF_OK;
 }
 
+static cached_plan *begin_entry(kf_device *device, const plan_query *query) {
+  device->code.cancelled = query->cancelled;
+  cached_plan *entry = malloc(sizeof *entry);
+  if (entry)
+    *entry =
+        (cached_plan){.key = plan_key(query), .references = 1, .workspace_limit = query->workspace_limit};
+  return entry;
+}
+
+cached_plan *plan_load(kf_device *device, const plan_query *query) {
+  if (!device->disk.folder || pthread_mutex_trylock(&device->plans.planner_lock)) return NULL;
+  cached_plan *entry = begin_entry(device, query);
+  bool is_saved = entry && restore(device, query, entry, &(uint64_t){0});
+  if (is_saved) plan_cache_insert(&device->plans, entry, &query->region);
+  pthread_mutex_unlock(&device->plans.planner_lock);
+  if (!is_saved) plan_release(entry);
+  return is_saved ? entry : NULL;
+}
+
 kf_status plan_make(kf_device *device, const plan_query *query, cached_plan **made) {
   LOCKED(&device->plans.planner_lock);
   if ((*made = plan_find(device, query))) return KF_OK; /* made while this thread waited */
-  cached_plan *entry = calloc(1, sizeof *entry);
+  cached_plan *entry = begin_entry(device, query);
   if (!entry) return kf_out_of_memory();
-  entry->key = plan_key(query);
-  entry->references = 1;
-  entry->workspace_limit = query->workspace_limit;
-
-  device->code.cancelled = query->cancelled;
   kf_status status = fill(device, query, entry);
   bool lasting = kf_status_code(status) != KF_OUT_OF_MEMORY && !(query->cancelled && *query->cancelled);
   if (status) {

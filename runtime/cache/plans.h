@@ -40,8 +40,10 @@ typedef struct plan_cache {
 } plan_cache;
 
 kfjit_key plan_key(const plan_query *query);
-/* These two give a reference, for plan_release. Finding never waits for the compiler, and may give NULL. */
+/* These three give a reference, for plan_release. The first two never wait for the compiler, and may give
+ * NULL. One looks in memory, and one on disk unless the planner is busy. */
 cached_plan *plan_find(kf_device *device, const plan_query *query);
+cached_plan *plan_load(kf_device *device, const plan_query *query);
 /* Fails only for lack of host memory. A failure after the query was cancelled is not remembered. */
 KF_MUST_USE kf_status plan_make(kf_device *device, const plan_query *query, cached_plan **made);
 void plan_release(cached_plan *entry);

@@ -1,6 +1,6 @@
 /* Reads paths of jobs, one to a line. Runs each unfused and fused, and answers with a line of JSON. One
  * process serves many jobs, so cached plans and code meet regions that they were not made for. */
-#include "compare.h"
+#include "difference.h"
 #include "stage.h"
 #include <stdio.h>
 #include <stdlib.h>

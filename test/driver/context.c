@@ -97,7 +97,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
       [CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE] = 2619000,
       [CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH] = 5120,
       [CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED] = 1};
-  *value = attributes[attribute];
+  *value = attribute == CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS ? !getenv("STAND_IN_EXCLUSIVE_MANAGED")
+                                                                      : attributes[attribute];
   return CUDA_SUCCESS;
 }
 
@@ -144,6 +145,27 @@ CUresult cuCtxCreate(CUcontext *context, unsigned flags, CUdevice device) {
 }
 
 CUresult cuCtxDestroy(CUcontext context) { return cuCtxPopCurrent(&context); }
+
+unsigned context_flags;
+
+CUresult cuCtxSetFlags(unsigned flags) {
+  BEGIN;
+  context_flags = flags;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetFlags(unsigned *flags) {
+  BEGIN;
+  *flags = context_flags;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetLimit(size_t *value, CUlimit limit) {
+  enum { STACK_BYTES = 1024 };
+  BEGIN;
+  *value = STACK_BYTES;
+  return limit == CU_LIMIT_STACK_SIZE ? CUDA_SUCCESS : CUDA_ERROR_UNSUPPORTED_LIMIT;
+}
 
 CUresult cuCtxSynchronize(void) {
   LOCKED(&driver_lock);

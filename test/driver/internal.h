@@ -30,6 +30,21 @@ CUresult begin_call(const char *function, bool needs_context);
 void *create_object(size_t size);
 void destroy_object(void *object);
 
+typedef struct memory_facts {
+  CUdeviceptr base;
+  size_t size, mapping_size;
+  uint64_t exports;
+  bool is_pinned, is_managed, has_synchronous_copies;
+} memory_facts;
+
+/* False unless cuMemMap has mapped the address. */
+bool describe_mapping(CUdeviceptr address, memory_facts *facts);
+/* Whether a copy or fill of this memory that takes no stream is done when it returns. */
+bool copies_synchronously(CUdeviceptr address);
+extern unsigned context_flags;
+/* The dynamic shared memory that a launch may ask for. */
+uint32_t shared_ceiling(const kf_kernel *kernel);
+
 /* One piece of queued work. */
 typedef struct operation {
   struct operation *next;

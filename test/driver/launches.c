@@ -34,7 +34,7 @@ CUresult read_launch(const CUDA_KERNEL_NODE_PARAMS *launch, operation *work) {
            slot->size);
   }
   if ((!launch->kernelParams && read.size != end) || !launch->gridDimX ||
-      launch->blockDimX > layout->max_threads)
+      launch->blockDimX > layout->max_threads || launch->sharedMemBytes > shared_ceiling(read.kernel))
     return CUDA_ERROR_INVALID_VALUE;
   read.from = packed, read.size = layout->parameter_bytes;
   *work = copy_operation(read);
@@ -67,7 +67,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
   }
   enqueue(config->hStream, work);
   stand_in.kernel_launches++;
-  return CUDA_SUCCESS;
+  return getenv("CUDA_LAUNCH_BLOCKING") ? finish_everything() : CUDA_SUCCESS;
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,

@@ -57,6 +57,10 @@ CUresult cuFuncGetName(const char **name, CUfunction function) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuKernelGetName(const char **name, CUkernel kernel) {
+  return cuFuncGetName(name, (CUfunction)kernel);
+}
+
 CUresult cuFuncGetModule(CUmodule *module, CUfunction function) {
   BEGIN;
   VECTOR_FOR (library, libraries) {

@@ -10,6 +10,7 @@ typedef struct mapping {
   void *address;
   size_t size;
   int file; /* once exported */
+  memory_facts facts;
 } mapping;
 static VECTOR(mapping) mappings;
 
@@ -22,7 +23,8 @@ static mapping *find(CUdeviceptr address) {
 static CUresult map(void *result, size_t size, int file) {
   void *address =
       mmap(NULL, size, PROT_READ | PROT_WRITE, file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, file, 0);
-  if (address == MAP_FAILED || !VECTOR_PUSH(mappings, ((mapping){address, size, file})))
+  if (address == MAP_FAILED ||
+      !VECTOR_PUSH(mappings, ((mapping){address, size, file, {.base = (CUdeviceptr)address, .size = size}})))
     return CUDA_ERROR_OUT_OF_MEMORY;
   stand_in.live_objects++;
   memcpy(result, (const void *)&address, sizeof address);
@@ -47,10 +49,17 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
 }
 
 CUresult cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned flags) {
-  return cuMemAlloc(address, size);
+  CUresult result = cuMemAlloc(address, size);
+  LOCKED(&driver_lock);
+  if (!result) find(*address)->facts.is_managed = true;
+  return result;
 }
+
 CUresult cuMemHostAlloc(void **address, size_t size, unsigned flags) {
-  return cuMemAlloc((CUdeviceptr *)address, size);
+  CUresult result = cuMemAlloc((CUdeviceptr *)address, size);
+  LOCKED(&driver_lock);
+  if (!result) find((CUdeviceptr)*address)->facts.is_pinned = true;
+  return result;
 }
 
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t size, CUmemoryPool pool, CUstream stream) {
@@ -90,17 +99,45 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
   return CUDA_SUCCESS;
 }
 
+static bool describe(CUdeviceptr address, memory_facts *facts) {
+  VECTOR_FOR (known, mappings) {
+    *facts = known->facts;
+    if (address - facts->base < facts->size) return true;
+  }
+  return describe_mapping(address, facts);
+}
+
+bool copies_synchronously(CUdeviceptr address) {
+  LOCKED(&driver_lock);
+  memory_facts facts;
+  return (context_flags & CU_CTX_SYNC_MEMOPS) || (describe(address, &facts) && facts.has_synchronous_copies);
+}
+
 CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr address) {
   BEGIN;
-  VECTOR_FOR (known, mappings) {
-    if (address - (CUdeviceptr)known->address >= known->size) continue;
-    if (attribute == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR) *(void **)value = known->address;
-    if (attribute == CU_POINTER_ATTRIBUTE_RANGE_SIZE) *(size_t *)value = known->size;
-    if (attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE) *(int *)value = CU_MEMORYTYPE_DEVICE;
-    if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL) *(int *)value = 0;
-    return CUDA_SUCCESS;
+  memory_facts facts;
+  if (!describe(address, &facts)) return CUDA_ERROR_INVALID_VALUE;
+  switch (attribute) {
+  case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: *(CUdeviceptr *)value = facts.base; break;
+  case CU_POINTER_ATTRIBUTE_RANGE_SIZE: *(size_t *)value = facts.size; break;
+  case CU_POINTER_ATTRIBUTE_MAPPING_SIZE: *(size_t *)value = facts.mapping_size; break;
+  case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES: *(uint64_t *)value = facts.exports; break;
+  case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+    *(int *)value = facts.is_pinned ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+    break;
+  case CU_POINTER_ATTRIBUTE_IS_MANAGED: *(int *)value = facts.is_managed; break;
+  case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: *(int *)value = 0; break;
+  default: break;
   }
-  return CUDA_ERROR_INVALID_VALUE;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuPointerSetAttribute(const void *value, CUpointer_attribute attribute, CUdeviceptr address) {
+  BEGIN;
+  mapping *found = find(address);
+  if (!found || attribute != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS) return CUDA_ERROR_INVALID_VALUE;
+  found->facts.has_synchronous_copies = *(const unsigned *)value;
+  return CUDA_SUCCESS;
 }
 
 CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties) {

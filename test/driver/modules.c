@@ -17,6 +17,22 @@ bool waits_by_itself(const kf_kernel *kernel) {
   return false;
 }
 
+typedef struct ceiling {
+  const kf_module *module;
+  const kf_kernel *kernel;
+  uint32_t bytes;
+} ceiling;
+
+static VECTOR(ceiling) ceilings; /* of each function that was handed out */
+
+static ceiling *ceiling_of(const kf_kernel *kernel) {
+  VECTOR_FOR (it, ceilings)
+    if (it->kernel == kernel) return it;
+  return NULL;
+}
+
+uint32_t shared_ceiling(const kf_kernel *kernel) { return ceiling_of(kernel)->bytes; }
+
 /* Kernels run strictly in turn here, so the instructions that let them overlap become comments. */
 static kf_status load(const char *image, kf_module **module) {
   char *text = strdup(image);
@@ -79,6 +95,7 @@ CUresult cuModuleUnload(CUmodule module) {
   BEGIN_REGARDLESS;
   finish_everything();
   VECTOR_REMOVE_IF(it, waiting, it->module == (kf_module *)module);
+  VECTOR_REMOVE_IF(it, ceilings, it->module == (kf_module *)module);
   /* That would wait for the host device's compiler. The device keeps the module instead. */
   if (!assembling) kf_status_free(kf_module_unload((kf_module *)module));
   stand_in.live_objects--;
@@ -87,9 +104,12 @@ CUresult cuModuleUnload(CUmodule module) {
 
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *symbol) {
   BEGIN;
-  return succeeded(kf_module_kernel((kf_module *)module, symbol, (kf_kernel **)function))
-             ? CUDA_SUCCESS
-             : CUDA_ERROR_NOT_FOUND;
+  enum { WITHOUT_OPT_IN = 48 << 10 };
+  kf_kernel *kernel;
+  if (!succeeded(kf_module_kernel((kf_module *)module, symbol, &kernel))) return CUDA_ERROR_NOT_FOUND;
+  *function = (CUfunction)kernel;
+  ceiling usual = {(kf_module *)module, kernel, WITHOUT_OPT_IN - kf_kernel_layout(kernel)->static_shared};
+  return ceiling_of(kernel) || VECTOR_PUSH(ceilings, usual) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 CUresult cuModuleGetGlobal(CUdeviceptr *address, size_t *size, CUmodule module, const char *symbol) {
@@ -104,9 +124,11 @@ CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfuncti
   const kf_layout *layout = kf_kernel_layout((kf_kernel *)function);
   *value = attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? (int)layout->max_threads
            : attribute == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES   ? (int)layout->static_shared
-           : attribute == CU_FUNC_ATTRIBUTE_PTX_VERSION         ? LIBRARY_ARCHITECTURE
-           : attribute == CU_FUNC_ATTRIBUTE_NUM_REGS            ? 32
-                                                                : 0;
+           : attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+               ? (int)shared_ceiling((kf_kernel *)function)
+           : attribute == CU_FUNC_ATTRIBUTE_PTX_VERSION ? LIBRARY_ARCHITECTURE
+           : attribute == CU_FUNC_ATTRIBUTE_NUM_REGS    ? 32
+                                                        : 0;
   return CUDA_SUCCESS;
 }
 
@@ -130,5 +152,7 @@ CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t *offset, s
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
   BEGIN;
   uint32_t total = (uint32_t)value + kf_kernel_layout((kf_kernel *)function)->static_shared;
-  return total <= kf_device_get_info(host)->shared_per_block ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+  if (total > kf_device_get_info(host)->shared_per_block) return CUDA_ERROR_INVALID_VALUE;
+  ceiling_of((kf_kernel *)function)->bytes = (uint32_t)value;
+  return CUDA_SUCCESS;
 }

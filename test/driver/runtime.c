@@ -135,6 +135,7 @@ int cudaMallocAsync(CUdeviceptr *address, size_t size, CUstream stream) {
   return DRIVER(cuMemAllocAsync, address, size, stream);
 }
 int cudaFree(CUdeviceptr address) { return DRIVER(cuMemFree, address); }
+int cudaFreeHost(void *address) { return DRIVER(cuMemFreeHost, address); }
 int cudaFreeAsync(CUdeviceptr address, CUstream stream) { return DRIVER(cuMemFreeAsync, address, stream); }
 int cudaIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address) {
   return DRIVER(cuIpcGetMemHandle, handle, address);
@@ -143,15 +144,40 @@ int cudaMemsetAsync(CUdeviceptr to, int value, size_t size, CUstream stream) {
   return DRIVER(cuMemsetD8Async, to, value, size, stream);
 }
 
+int cudaMemset(CUdeviceptr to, int value, size_t size) { return DRIVER(cuMemsetD8, to, value, size); }
+
+enum { DEVICE_TO_HOST = 2, DEVICE_TO_DEVICE = 3 };
+
 int cudaMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, int kind, CUstream stream) {
-  enum { DEVICE_TO_DEVICE = 3 };
   if (kind == DEVICE_TO_DEVICE) return DRIVER(cuMemcpyDtoDAsync, to, from, size, stream);
   return DRIVER(cuMemcpyAsync, to, from, size, stream);
 }
 
 int cudaMemcpy(CUdeviceptr to, CUdeviceptr from, size_t size, int kind) {
+  if (kind == DEVICE_TO_HOST) return DRIVER(cuMemcpyDtoH, (void *)to, from, size);
+  if (kind == DEVICE_TO_DEVICE) return DRIVER(cuMemcpyDtoD, to, from, size);
   int result = cudaMemcpyAsync(to, from, size, kind, NULL);
   return result ? result : (int)DRIVER(cuStreamSynchronize, NULL);
+}
+
+int cudaMemcpy2D(void *to, size_t to_pitch, CUdeviceptr from, size_t from_pitch, size_t width, size_t height,
+                 int kind) {
+  if (kind != DEVICE_TO_HOST) abort();
+  CUDA_MEMCPY2D copy = {.srcMemoryType = CU_MEMORYTYPE_DEVICE,
+                        .srcDevice = from,
+                        .srcPitch = from_pitch,
+                        .dstMemoryType = CU_MEMORYTYPE_HOST,
+                        .dstHost = to,
+                        .dstPitch = to_pitch,
+                        .WidthInBytes = width,
+                        .Height = height};
+  return DRIVER(cuMemcpy2D, &copy);
+}
+
+int cudaFuncSetAttribute(const void *stub, CUfunction_attribute attribute, int value) {
+  CUkernel kernel;
+  int result = __cudaGetKernel(&kernel, stub);
+  return result ? result : (int)DRIVER(cuFuncSetAttribute, (CUfunction)kernel, attribute, value);
 }
 
 int cudaGetSymbolAddress(CUdeviceptr *address, const void *stub) {
@@ -159,6 +185,13 @@ int cudaGetSymbolAddress(CUdeviceptr *address, const void *stub) {
   return DRIVER(cuModuleGetGlobal, address, &(size_t){0}, (CUmodule)found->file->library, found->name);
 }
 
+int cudaMemcpyFromSymbol(void *to, const void *stub, size_t size, size_t offset, int kind) {
+  CUdeviceptr address;
+  int result = cudaGetSymbolAddress(&address, stub);
+  return result ? result : cudaMemcpy((CUdeviceptr)to, address + offset, size, kind);
+}
+
+int cudaStreamQuery(CUstream stream) { return DRIVER(cuStreamQuery, stream); }
 int cudaStreamCreateWithFlags(CUstream *stream, unsigned flags) {
   return DRIVER(cuStreamCreate, stream, flags);
 }

@@ -140,6 +140,35 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstre
   return cuMemcpyAsync(to, from, size, stream);
 }
 
+CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t size) {
+  CUresult result = cuMemcpyAsync(to, from, size, NULL);
+  return result || !copies_synchronously(to) ? result : cuStreamSynchronize(NULL);
+}
+
+CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, size_t size) {
+  CUresult result = cuMemsetD8Async(to, value, size, NULL);
+  return result || !copies_synchronously(to) ? result : cuStreamSynchronize(NULL);
+}
+
+CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t size) {
+  CUresult result = cuMemcpyAsync((CUdeviceptr)to, from, size, NULL);
+  return result ? result : cuStreamSynchronize(NULL);
+}
+
+/* Only from the device to the host. */
+CUresult cuMemcpy2D(const CUDA_MEMCPY2D *copy) {
+  CUresult result = CUDA_SUCCESS;
+  for (size_t row = 0; row < copy->Height && !result; row++)
+    result = cuMemcpyDtoH((char *)copy->dstHost + row * copy->dstPitch,
+                          copy->srcDevice + row * copy->srcPitch, copy->WidthInBytes);
+  return result;
+}
+
+CUresult cuStreamQuery(CUstream stream) {
+  BEGIN;
+  return resolve(stream)->done == resolve(stream)->queued ? trapped : CUDA_ERROR_NOT_READY;
+}
+
 CUresult cuLaunchHostFunc(CUstream stream, CUhostFn callback, void *context) {
   BEGIN;
   enqueue(stream, (operation){.kind = CALL, .callback = callback, .from = context});

@@ -20,6 +20,7 @@ TEST(an_automatic_queue_fuses_at_each_wait) {
 }
 
 TEST(launches_run_unfused_while_their_fusion_compiles) {
+  setenv("KFUSE_CACHE_DIR", new_folder(), 1);
   reopen("KFUSE_POLICY", NULL);
   kf_queue *queue = new_queue(KF_QUEUE_AUTOMATIC);
   chain(queue);
@@ -35,6 +36,7 @@ TEST(launches_run_unfused_while_their_fusion_compiles) {
 }
 
 TEST(an_explicit_complete_does_not_settle_for_the_stand_by) {
+  setenv("KFUSE_CACHE_DIR", new_folder(), 1);
   reopen("KFUSE_POLICY", NULL);
   kf_queue *queue = new_queue(KF_QUEUE_AUTOMATIC);
   chain(queue);

@@ -68,3 +68,13 @@ TEST(a_device_may_close_at_any_stage_of_a_plan) {
   assert_affine(f.o, 15, 6);
   assert_launches(queue, 2, 1);
 }
+
+TEST(a_saved_plan_serves_the_first_run_of_an_automatic_region) {
+  setenv("KFUSE_CACHE_DIR", new_folder(), 1);
+  ask_for_plan();
+  kf_device_wait_for_compiler(f.device);
+  ask_for_plan();
+  assert_int_equal(kf_device_get_statistics(f.device).plans_from_disk, 1);
+  assert_false(kf_device_is_compiling(f.device));
+  assert_affine(f.o, 15, 6);
+}

@@ -3,7 +3,7 @@
  * Each line of input is a request in JSON, to load a module or to run a job, and gets a line in answer. After
  * a fault the process ends, and the last line of its standard error says why. g++'s build always runs, as it
  * tells which bytes are written. On a GPU, the values come from nvcc's. */
-#include "compare.h"
+#include "difference.h"
 #include "emulator.h"
 #include "gpu.h"
 #include "host.h"

@@ -17,6 +17,16 @@ target_link_libraries(kfuse-graph-tests PRIVATE kfuse-twin cmocka ${CMAKE_DL_LIB
 target_link_libraries(kfuse-shim-scenes PRIVATE kfuse-twin ${CMAKE_DL_LIBS})
 kfuse_embed_ptx(kfuse-graph-tests)
 
+foreach(program observers receivers counter)
+  add_executable(kfuse-shim-${program} ${program}.cu)
+  set_target_properties(kfuse-shim-${program} PROPERTIES CUDA_ARCHITECTURES 75)
+  target_link_libraries(kfuse-shim-${program} PRIVATE ${CMAKE_DL_LIBS})
+endforeach()
+
+add_library(kfuse-preloaded MODULE preloaded.c)
+set_target_properties(kfuse-preloaded PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${data})
+target_compile_options(kfuse-preloaded PRIVATE -O2) # its dlsym must end in a jump
+
 add_library(kfuse-linked-to-driver MODULE linked_to_driver.c)
 set_target_properties(kfuse-linked-to-driver PROPERTIES PREFIX "" SKIP_BUILD_RPATH ON LIBRARY_OUTPUT_DIRECTORY ${data})
 target_include_directories(kfuse-linked-to-driver SYSTEM PRIVATE ${KFUSE_CUDA_INCLUDE})
@@ -27,5 +37,7 @@ foreach(device driver cuda)
   if(TARGET kfuse-shim)
     add_device_test(shim ${device} Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/test_shim.py
                     $<TARGET_FILE:kfuse-tool> $<TARGET_FILE:kfuse-shim-scenes>)
+    add_device_test(compare ${device} Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/test_compare.py
+                    $<TARGET_FILE:kfuse-tool> $<TARGET_FILE:kfuse-shim-receivers>)
   endif()
 endforeach()

@@ -5,7 +5,6 @@
 #include <cstdarg>
 #include <cstdint>
 #include <cstring>
-#include <dlfcn.h>
 #include <functional>
 #include <kfuse/graph.h>
 extern "C" {
@@ -24,9 +23,6 @@ struct blend_arguments {
 };
 static __global__ void blend(blend_arguments a) {
   EACH (i) a.out[i] += a.in[i] * a.flag;
-}
-static __global__ void reverse(const unsigned *in, unsigned *out) {
-  EACH (i) out[i] = in[N - 1 - i];
 }
 static __global__ void scatter_add(const unsigned *in, unsigned *out) {
   EACH (i) atomicAdd(&out[in[i] % N], i);
@@ -232,6 +228,38 @@ static void a_foreign_node_may_read_what_is_freed_after_it(void **) {
   assert_int_equal(summary.internalized, 0);
 }
 
+static void memory_that_is_mapped_twice_keeps_its_order(void **) {
+  for (sameness second : {OTHER_MEMORY, SAME_HANDLE, IMPORTED_HANDLE}) {
+    for (bool in_one_range : {false, true}) {
+      auto [a, b] = map_two_arrays(second, in_one_range);
+      kf_graph_summary summary = fuse_and_compare(
+          [a = a, b = b] { RUN(affine, x, a, 3), RUN(reverse, b, y), RUN(affine, y, x, 5); });
+      assert_int_equal(summary.foreign_kernels > 0, second != OTHER_MEMORY);
+      if (second == OTHER_MEMORY) assert_int_equal(summary.launches_after, 1);
+    }
+  }
+}
+
+static __global__ void add_before_end(const unsigned *in, unsigned *end) {
+  EACH (i) atomicAdd(end - 1 - in[i] % N, i);
+}
+static __global__ void write_from_one(const unsigned *in, unsigned *out) {
+  EACH (i) out[i + 1] = in[i];
+}
+
+/* The temporary is stored, so no launch that uses it may move outside its lifetime. */
+static void pointers_just_outside_a_temporary_count_as_its_uses(void **) {
+  kf_graph_summary summary = fuse_and_compare([] {
+    RUN(affine, x, x, 3);
+    unsigned *t = temporary();
+    RUN(write_from_one, x, t - 1), RUN(add_before_end, x, t + N), RUN(reverse, t, y);
+    RUN(affine, y, t, 5), RUN(affine, t, z, 7);
+    CUDA(cudaFreeAsync(t, stream));
+    RUN(affine, z, x, 9);
+  });
+  assert_in_range(summary.launches_after, 3, 6);
+}
+
 static void no_graph_is_an_error_and_an_empty_one_is_not(void **) {
   kf_status status = kf_graph_fuse(NULL, NULL);
   assert_int_equal(kf_status_code(status), KF_INVALID_ARGUMENT);
@@ -297,6 +325,8 @@ int main() {
       cmocka_unit_test(idle_nodes_are_switched_off_and_bar_updates),
       cmocka_unit_test(stores_stay_within_their_memory_s_lifetime),
       cmocka_unit_test(a_foreign_node_may_read_what_is_freed_after_it),
+      cmocka_unit_test(memory_that_is_mapped_twice_keeps_its_order),
+      cmocka_unit_test(pointers_just_outside_a_temporary_count_as_its_uses),
       cmocka_unit_test(no_graph_is_an_error_and_an_empty_one_is_not),
       cmocka_unit_test(a_driver_failure_leaves_a_working_graph_and_no_leak),
       cmocka_unit_test(fusing_goes_on_after_a_reset),

@@ -1,48 +1,7 @@
-/* A program that knows nothing of kfuse. It plays the scene that its argument names, and prints what it sees.
- */
-#include "common.cuh"
-
-#include <cuda.h>
-#include <dlfcn.h>
-#include <map>
-#include <string>
-#include <sys/wait.h>
-#include <thread>
-#include <unistd.h>
-
-#define RUN(kernel, ...) (kernel<<<GRID, BLOCK>>>(__VA_ARGS__), check_and_wait())
-
-static void check_and_wait() {
-  CUDA(cudaGetLastError());
-  CUDA(cudaDeviceSynchronize());
-}
+/* Scenes in which the shim must keep the values right. */
+#include "scenes.cuh"
 
 static __global__ void announce(const unsigned *x) { printf("device %u\n", x[1]); }
-
-static void show(const unsigned *values) {
-  unsigned sum = 0;
-  for (int i = 0; i < N; i++) sum = sum * 31 + values[i];
-  printf("%08x\n", sum);
-}
-
-static void show_array(const unsigned *array) { show(download(array).data()); }
-
-static void chain(unsigned *x, int length = 12) {
-  for (int i = 0; i < length; i++) RUN(affine, x, x, 3 + 2 * i);
-}
-
-static unsigned *pinned() {
-  unsigned *array;
-  CUDA(cudaMallocHost(&array, BYTES));
-  for (int i = 0; i < N; i++) array[i] = i;
-  return array;
-}
-
-static cudaStream_t new_stream() {
-  cudaStream_t stream;
-  CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-  return stream;
-}
 
 static void watch_host_memory(unsigned *x, unsigned *visible) {
   for (int i = 0; i < 3; i++) {
@@ -54,7 +13,33 @@ static void watch_host_memory(unsigned *x, unsigned *visible) {
   }
 }
 
-static const std::map<std::string, void (*)(unsigned *)> scenes = {
+static void read_through_second_mapping(unsigned *x, sameness second, bool in_one_range) {
+  auto [a, b] = map_two_arrays(second, in_one_range);
+  for (int i = 0; i < 4; i++) {
+    affine<<<GRID, BLOCK>>>(x, a, 3);
+    reverse<<<GRID, BLOCK>>>(b, x);
+  }
+}
+
+static __global__ void write_before_end(const unsigned *in, unsigned *end) {
+  EACH (i) end[i - N] = in[i];
+}
+
+/* Finds a pinned array that ends where a device array starts, so that its end pointer lies in that one. */
+static unsigned *pinned_before_device_array() {
+  enum { ATTEMPTS = 32 };
+  for (int i = 0; i < ATTEMPTS; i++) {
+    char *device[2], *host;
+    CUDA(cudaMalloc(&device[0], MAPPING_BYTES));
+    CUDA(cudaMallocHost(&host, MAPPING_BYTES));
+    CUDA(cudaMalloc(&device[1], MAPPING_BYTES));
+    if (host + MAPPING_BYTES == device[0] || host + MAPPING_BYTES == device[1])
+      return (unsigned *)(host + MAPPING_BYTES);
+  }
+  exit(SKIPPED);
+}
+
+static const scene_list scenes = {
     {"chain", [](unsigned *x) { chain(x, 500); }},
     {"transfers",
      [](unsigned *x) {
@@ -91,6 +76,19 @@ static const std::map<std::string, void (*)(unsigned *)> scenes = {
        CUDA(cudaMallocManaged(&managed, BYTES));
        watch_host_memory(x, managed);
      }},
+    {"end_of_pinned",
+     [](unsigned *x) {
+       unsigned *end = pinned_before_device_array();
+       for (int i = 0; i < 4; i++) {
+         chain(x);
+         RUN(write_before_end, x, end);
+         show(end - N);
+       }
+     }},
+    {"mapped_once", [](unsigned *x) { read_through_second_mapping(x, OTHER_MEMORY, true); }},
+    {"mapped_twice", [](unsigned *x) { read_through_second_mapping(x, SAME_HANDLE, false); }},
+    {"ring", [](unsigned *x) { read_through_second_mapping(x, SAME_HANDLE, true); }},
+    {"imported", [](unsigned *x) { read_through_second_mapping(x, IMPORTED_HANDLE, false); }},
     {"pointer_in_memory",
      [](unsigned *x) {
        unsigned *visible = pinned(), **where = new_pointer_to(visible);
@@ -178,8 +176,7 @@ static const std::map<std::string, void (*)(unsigned *)> scenes = {
        chain(x);
        const void *table;
        const CUuuid no_such_table = {};
-       ((decltype(&cuGetExportTable))dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuGetExportTable"))(
-           &table, &no_such_table);
+       driver_function<decltype(cuGetExportTable)>("cuGetExportTable")(&table, &no_such_table);
        chain(x);
      }},
     {"linked_library",
@@ -196,11 +193,4 @@ static const std::map<std::string, void (*)(unsigned *)> scenes = {
      }},
 };
 
-int main(int count, char **arguments) {
-  if (!has_gpu()) return SKIPPED;
-  if (count != 2) return 0;
-  setvbuf(stdout, NULL, _IONBF, 0);
-  unsigned *x = new_array();
-  scenes.at(arguments[1])(x);
-  show_array(x);
-}
+int main(int count, char **arguments) { return play(scenes, count, arguments); }

@@ -1,14 +1,21 @@
-"""Plays each scene of scenes.cu with and without the shim. usage: test_shim.py KFUSE SCENES"""
+"""Plays the scenes of SCENES and its siblings with and without the shim. usage: test_shim.py KFUSE SCENES"""
 
 import os
 import re
 import subprocess
 import sys
+import tempfile
 import unittest
+from pathlib import Path
 from typing import NamedTuple
 
 KFUSE, SCENES = sys.argv[1:3]
+OBSERVERS, COUNTER, PRELOADED = (
+    str(Path(SCENES).with_name(name))
+    for name in ("kfuse-shim-observers", "kfuse-shim-counter", "kfuse-preloaded.so")
+)
 ENVIRONMENT = {**os.environ, "KFUSE_LOG": "1", "KFUSE_POLICY": "always", "KFUSE_CACHE_LIMIT": "0"}
+SKIPPED = 77
 
 
 class Outcome(NamedTuple):
@@ -16,27 +23,43 @@ class Outcome(NamedTuple):
     run: int
     waits_put_off: int
     log: str
+    output: str
 
 
 def execute(*command, **variables):
     return subprocess.run(command, capture_output=True, text=True, env=ENVIRONMENT | variables, timeout=120)
 
 
-class Shim(unittest.TestCase):
-    def play(self, scene, *options, **variables):
-        plain, shimmed = execute(SCENES, scene), execute(KFUSE, "exec", *options, SCENES, scene, **variables)
-        self.assertEqual((plain.returncode, shimmed.returncode), (0, 0), plain.stderr + shimmed.stderr)
+def on_stand_in():
+    return "Stand-in" in execute(KFUSE, "info").stdout
+
+
+class Scenes(unittest.TestCase):
+    program = SCENES
+
+    def play(self, scene, *options, status=0, **variables):
+        plain = execute(self.program, scene, **variables)
+        shimmed = execute(KFUSE, "exec", *options, self.program, scene, **variables)
+        if SKIPPED in (plain.returncode, shimmed.returncode):
+            self.skipTest("the driver did not lay memory out as the scene needs")
+        self.assertEqual(
+            (plain.returncode, shimmed.returncode), (status, status), plain.stderr + shimmed.stderr
+        )
         self.assertEqual(shimmed.stdout, plain.stdout)
         counts = re.findall(r"ran (\d+) launches as (\d+), and put off (\d+) waits", shimmed.stderr)
-        return Outcome(*(sum(int(line[i]) for line in counts) for i in range(3)), shimmed.stderr)
+        return Outcome(
+            *(sum(int(line[i]) for line in counts) for i in range(3)), shimmed.stderr, shimmed.stdout
+        )
 
-    def assert_fuses(self, scene, held):
+    def assert_fuses(self, scene, held, **settings):
         """The shim submits whenever the program is held up, so the exact number of launches varies."""
-        outcome = self.play(scene)
+        outcome = self.play(scene, **settings)
         self.assertEqual(outcome.held, held, outcome.log)
         self.assertLessEqual(outcome.run, held // 2, outcome.log)
         return outcome
 
+
+class Shim(Scenes):
     def test_a_chain_fuses_across_its_waits(self):
         self.assertGreater(self.assert_fuses("chain", 500).waits_put_off, 250)
 
@@ -56,6 +79,15 @@ class Shim(unittest.TestCase):
         for scene, held in {"pinned": 42, "managed": 42, "copy_then_wait": 13}.items():
             with self.subTest(scene):
                 self.assert_fuses(scene, held)
+
+    def test_an_end_pointer_may_lead_to_memory_that_the_host_sees(self):
+        self.assert_fuses("end_of_pinned", 52)
+
+    def test_memory_that_is_mapped_twice_is_not_fused_over(self):
+        self.assert_fuses("mapped_once", 8)
+        for scene, held in {"mapped_twice": 4, "ring": 0, "imported": 4}.items():
+            with self.subTest(scene):
+                self.assertLessEqual(self.play(scene).held, held)
 
     def test_kernels_with_hidden_effects_run_as_they_are(self):
         for scene in ("pointer_in_memory", "printf"):
@@ -95,6 +127,88 @@ class Shim(unittest.TestCase):
         missing = execute(KFUSE, "exec", "no-such-program")
         self.assertEqual(missing.returncode, 127)
         self.assertIn("cannot run no-such-program", missing.stderr)
+
+
+class Observers(Scenes):
+    program = OBSERVERS
+
+    def test_a_failure_reaches_the_check_that_follows_its_launch(self):
+        for scene in ("bad_data", "bad_argument") + (
+            () if on_stand_in() else ("bad_offset", "bad_index", "freed")
+        ):
+            with self.subTest(scene):
+                self.assertIn("failed in turn 20", self.play(scene, status=3).output)
+
+    def test_launch_blocking_holds_nothing(self):
+        outcome = self.play("bad_data", status=3, CUDA_LAUNCH_BLOCKING="1")
+        self.assertIn("launch failed in turn 20", outcome.output)
+
+    def test_the_driver_refuses_what_it_would_have(self):
+        self.assertIn("refused 0 1 0 1 1 0", self.assert_fuses("refusals", 15).output)
+
+    def test_making_up_for_a_wait_does_not_wait_for_later_launches(self):
+        self.assertGreater(self.play("gate").waits_put_off, 0)
+        if on_stand_in():
+            self.assertIn("still busy", self.assert_fuses("later_launch", 24).output)
+
+    def test_every_clock_observes_the_work(self):
+        outcome = self.play("clocks")
+        self.assertNotIn("busy", outcome.output)
+        self.assertLessEqual(outcome.run, outcome.held // 2)
+        self.assertGreater(outcome.waits_put_off, outcome.held // 2)
+
+    def test_the_last_wait_of_a_timed_loop_is_kept(self):
+        self.assertIn(self.assert_fuses("timed_loop", 80).waits_put_off, range(40, 63))
+
+    def test_a_program_that_can_read_the_cycle_counter_keeps_its_waits(self):
+        self.program = COUNTER
+        outcome = self.play("counter")
+        self.assertEqual(outcome[:3], (12, 12, 0))
+        self.assertIn("cycle counter", outcome.log)
+
+    def test_synchronous_copies_stay_so_where_that_was_asked_for(self):
+        self.assert_fuses("ordinary_copies", 14)
+        for scene in ("synchronous_pointer", "synchronous_context", "exported_copies"):
+            with self.subTest(scene):
+                self.assertEqual(self.play(scene).held, 12)
+
+    def test_a_device_without_concurrent_managed_access_keeps_its_waits(self):
+        self.assertEqual(
+            self.play("timed_loop", STAND_IN_EXCLUSIVE_MANAGED="1").waits_put_off == 0, on_stand_in()
+        )
+
+    def test_exit_waits_for_no_kernel(self):
+        self.assertEqual(self.play("exit_at_gate").held, 2)
+
+    def test_exit_waits_for_no_compiler(self):
+        with tempfile.TemporaryDirectory() as folder:
+            stuck = {"STAND_IN_STUCK": f"{folder}/stuck"} if on_stand_in() else {}
+            result = execute(KFUSE, "exec", OBSERVERS, "exit_compiling", KFUSE_POLICY="cost", **stuck)
+        self.assertEqual((result.returncode, result.stdout), (0, execute(OBSERVERS, "exit_compiling").stdout))
+
+
+class Company(Scenes):
+    def test_it_starts_beside_each_sanitizer(self):
+        source = "#include <time.h>\nint main(void) { return time(0) && clock() >= 0 ? 5 : 0; }"
+        for flags in ("address", "address -static-libasan", "leak", "thread", "undefined"):
+            with self.subTest(flags), tempfile.TemporaryDirectory() as folder:
+                command = ["gcc", *f"-fsanitize={flags}".split(), "-xc", "-", "-o", f"{folder}/a"]
+                subprocess.run(command, input=source, text=True, check=True)
+                plain, shimmed = execute(f"{folder}/a"), execute(KFUSE, "exec", f"{folder}/a")
+                self.assertEqual(shimmed.returncode, plain.returncode, shimmed.stderr)
+
+    def test_it_fuses_beside_address_sanitizer(self):
+        runtime = execute("gcc", "-print-file-name=libasan.so").stdout.strip()
+        options = "protect_shadow_gap=0:verify_asan_link_order=0:detect_leaks=0"
+        plain = execute(SCENES, "transfers")
+        shimmed = execute(KFUSE, "exec", SCENES, "transfers", LD_PRELOAD=runtime, ASAN_OPTIONS=options)
+        self.assertEqual((shimmed.returncode, shimmed.stdout), (0, plain.stdout), shimmed.stderr)
+        self.assertRegex(shimmed.stderr, r"ran 15 launches as \d,")
+
+    def test_another_preloaded_library_still_gets_its_calls(self):
+        self.program = OBSERVERS
+        outcome = self.assert_fuses("preloaded", 12, LD_PRELOAD=PRELOADED)
+        self.assertIn("time 1234, answer 42", outcome.output)
 
 
 if __name__ == "__main__":

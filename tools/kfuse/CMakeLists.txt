@@ -3,7 +3,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/main.c$")
 add_library(kfuse-commands STATIC ${sources})
 target_include_directories(kfuse-commands PUBLIC .)
-target_link_libraries(kfuse-commands PUBLIC kfuse kfuse-support jansson m)
+target_link_libraries(kfuse-commands PUBLIC kfuse kfuse-support jansson xxhash stdc++ m)
 include(cc.cmake)
 
 add_executable(kfuse-tool main.c)

@@ -1,5 +1,5 @@
 /* Checks a job fused against unfused, and then times each way of running it. */
-#include "compare.h"
+#include "difference.h"
 #include "stage.h"
 #include "support/timing.h"
 

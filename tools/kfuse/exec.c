@@ -19,9 +19,16 @@ static error_t parse_option(int key, __attribute__((unused)) char *argument, str
   }
 }
 
+static const struct argp_option accepted[] = {
+    {"keep-waits", OPTION_KEEP_WAITS, NULL, 0, "put off no synchronization", 0}, {0}};
+const struct argp program_arguments = {
+    .options = accepted, .parser = parse_option, .args_doc = "PROGRAM [ARGUMENT...]"};
+
 /* Puts `item` first in a variable that holds a list with colons. */
 static kf_status prepend(const char *variable, const char *item) {
   const char *rest = getenv(variable);
+  size_t length = strlen(item);
+  if (rest && strncmp(rest, item, length) == 0 && (!rest[length] || rest[length] == ':')) return KF_OK;
   char *list;
   if (asprintf(&list, "%s%s%s", item, rest && *rest ? ":" : "", rest ? rest : "") < 0)
     return kf_out_of_memory();
@@ -32,7 +39,7 @@ static kf_status prepend(const char *variable, const char *item) {
 
 /* The shim lies beside libkfuse. LD_PRELOAD splits at spaces too, so such a folder goes into the search path.
  */
-static kf_status preload_shim(void) {
+kf_status preload_shim(void) {
   static const char name[] = "libkfuse-shim.so";
   Dl_info library;
   char path[PATH_MAX + sizeof name];
@@ -45,6 +52,8 @@ static kf_status preload_shim(void) {
                    path);
   if (strpbrk(path, ":;$"))
     return kf_fail(KF_UNSUPPORTED, "the loader cannot preload a path with : ; or $: %s", path);
+  /* AddressSanitizer insists on being first in case malloc is replaced, which the shim does not do. */
+  KF_TRY(prepend("ASAN_OPTIONS", "verify_asan_link_order=0"));
   if (!strchr(path, ' ')) return prepend("LD_PRELOAD", path);
   *slash = 0;
   KF_TRY(prepend("LD_LIBRARY_PATH", path));
@@ -52,15 +61,9 @@ static kf_status preload_shim(void) {
 }
 
 int exec_command(int argc, char **argv) {
-  static const struct argp_option accepted[] = {{"keep-waits", OPTION_KEEP_WAITS, NULL, 0,
-                                                 "put off no synchronization, so that host timers stay true",
-                                                 0},
-                                                {0}};
-  static const struct argp command = {
-      .options = accepted,
-      .parser = parse_option,
-      .args_doc = "PROGRAM [ARGUMENT...]",
-      .doc = "Runs a program that nvcc built, and fuses its default-stream launches."};
+  const struct argp command = {.children = (const struct argp_child[]){{.argp = &program_arguments}, {0}},
+                               .doc =
+                                   "Runs a program that nvcc built, and fuses its default-stream launches."};
   char **program = NULL;
   if (argp_parse(&command, argc, argv, ARGP_IN_ORDER, NULL, (void *)&program)) return EXIT_FAILURE;
   kf_status status = preload_shim();

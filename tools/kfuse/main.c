@@ -16,6 +16,7 @@ static const struct {
     {"explain", explain_command, "show how a job fuses, and why not further"},
     {"bench", bench_command, "check and time jobs, fused and unfused"},
     {"exec", exec_command, "run a CUDA program with its launches fused"},
+    {"compare", compare_command, "check and time a CUDA program, plain and fused"},
     {"info", info_command, "list the devices"},
 };
 

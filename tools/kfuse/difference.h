@@ -1,5 +1,5 @@
-#ifndef KFUSE_TOOL_COMPARE_H
-#define KFUSE_TOOL_COMPARE_H
+#ifndef KFUSE_TOOL_DIFFERENCE_H
+#define KFUSE_TOOL_DIFFERENCE_H
 
 #include "job.h"
 

@@ -1,0 +1,85 @@
+/* The functions of the C library that the shim defines. Each goes on to the next definition, which may be
+ * another preloaded library's.
+ *
+ * A sanitizer or an allocator calls them before any constructor has run, and while its own versions of strlen
+ * or malloc do not work yet. So until the program asks for a function of the driver's, nothing is called here
+ * but the loader. */
+#include "clocks.h"
+#include "held.h"
+#include "interpose.h"
+#include "objects.h"
+#include "probe/probe.h"
+#include "rules.h"
+#include "thunks.h"
+#include <dlfcn.h>
+#include <sys/syscall.h>
+
+#define ENUMERATOR(name) INDEX_##name,
+#define NAME(name) #name,
+enum { LIBRARY_FUNCTIONS(ENUMERATOR) FUNCTION_COUNT };
+
+void *system_dlsym(void *library, const char *name) {
+  static __typeof__(dlsym) *_Atomic own;
+  if (!own) own = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
+  return own(library, name);
+}
+
+static void *next_definition(int index) {
+  static const char *const names[] = {LIBRARY_FUNCTIONS(NAME)};
+  static void *_Atomic found[FUNCTION_COUNT];
+  if (!found[index]) found[index] = system_dlsym(RTLD_NEXT, names[index]);
+  return found[index];
+}
+
+/* A later search could happen in a signal handler, or clear the program's dlerror. */
+__attribute__((constructor)) static void find_definitions(void) {
+  for (int index = 0; index < FUNCTION_COUNT; index++) next_definition(index);
+}
+
+static bool names_driver_function(const char *name) {
+  return name && name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
+}
+
+static void *find_in_driver(void *library, const char *name) {
+  void *real = system_dlsym(library, name);
+  Dl_info object;
+  if (!real || !dladdr(real, &object) || !is_driver(basename(object.dli_fname))) return NULL;
+  if (((__typeof__(dlsym) *)next_definition(INDEX_dlsym))(library, name) == real)
+    return driver_replacement(real, name, object.dli_fname);
+  stop_holding("another preloaded library", "replaces the driver's functions");
+  return NULL;
+}
+
+/* What is being loaded or looked up may be linked to the driver, so held work goes out first. Gives what
+ * dlsym is to return, if that is not up to the loader. */
+static void *before_loader(const char *name, void *library, const void *caller) {
+  bool is_for_driver = names_driver_function(name);
+  if (!is_for_driver && !is_unsettled()) return NULL;
+  const char *owner = object_at(caller);
+  bool is_plugin = starts_with(owner, "kfuse-plugin-cuda");
+  if (inside_shim) return is_plugin && is_for_driver ? probe_plugin_function(name) : NULL;
+  if (is_part_of_driver(owner) || starts_with(owner, "libkfuse")) return NULL;
+  settle("a call of the loader");
+  if (is_plugin) stop_holding("the program", "uses kfuse itself");
+  return is_for_driver && !is_plugin ? find_in_driver(library, name) : NULL;
+}
+
+static bool reads_clock(long call) {
+  return call == SYS_clock_gettime || call == SYS_gettimeofday || call == SYS_time || call == SYS_times ||
+         call == SYS_getrusage;
+}
+
+static void *first_argument(void *value) { return value; }
+
+void *thunk_target(int number, void **arguments, const void *caller) {
+  if (number >= 0) return driver_target(number, arguments, caller);
+  int index = -1 - number;
+  if (index == INDEX_dlsym || index == INDEX_dlopen) {
+    void *found = before_loader(index == INDEX_dlsym ? arguments[1] : NULL, arguments[0], caller);
+    if (!found) return next_definition(index);
+    arguments[0] = found;
+    return first_argument;
+  }
+  if (index != INDEX_syscall || reads_clock((long)arguments[0])) clocks_note_reading(caller);
+  return next_definition(index);
+}

@@ -1,0 +1,23 @@
+/* What the program and its libraries can do that the shim would not see. */
+#ifndef KFUSE_SHIM_OBJECTS_H
+#define KFUSE_SHIM_OBJECTS_H
+
+#include <stdbool.h>
+
+/* These two are under the shim's lock, and give the name of a loaded object, or NULL. */
+
+/* One that reaches the driver without dlsym. */
+const char *find_unseen_caller(void);
+/* One that has an instruction which reads the time stamp counter. */
+const char *find_counter_reader(void);
+
+/* As of the last find_unseen_caller. Takes no lock, and calls nothing. */
+bool is_driver_or_kfuse(const void *code);
+
+/* These take a file name without folders. */
+bool is_driver(const char *object);
+bool is_part_of_driver(const char *object);
+/* The name of the loaded object that holds the address; "" if none does. */
+const char *object_at(const void *address);
+
+#endif

@@ -1,0 +1,52 @@
+/* What held.c, waits.c and session.c share. It is under the shim's lock, though atomics may be read without.
+ *
+ * Held operations are numbered in order, and each count here is such a number. */
+#ifndef KFUSE_SHIM_STATE_H
+#define KFUSE_SHIM_STATE_H
+
+#include "held.h"
+#include <stdatomic.h>
+
+enum { MAX_LATE_FREES = KF_QUEUE_WINDOW };
+
+typedef struct shim_state {
+  catalog catalog;
+  kf_queue *queue;
+  CUevent fence; /* recorded after the work that was promised */
+
+  _Atomic uint64_t taken, submitted;
+  _Atomic uint64_t promised;  /* the program was told that these are done */
+  _Atomic uint64_t confirmed; /* these are known to be */
+  uint64_t fenced;            /* these come before the fence */
+  uint64_t before_queue;      /* these went to earlier queues */
+
+  const char *keeps_wait;      /* why the next wait cannot be put off, or NULL */
+  const char *keeps_all_waits; /* why none can, or NULL */
+  bool shares_memory, has_synchronous_copies;
+  _Atomic bool has_failed;     /* the context, until it is reset */
+  bool has_misled;             /* that came to light after a wait was put off */
+  _Atomic bool is_making_up;   /* a thread is waiting for the fence */
+  _Atomic CUresult unreported; /* met by held work, and kept for the program's next wait */
+  _Atomic unsigned waiting_threads;
+  uint64_t activity, waits_put_off;
+
+  CUdeviceptr late_frees[MAX_LATE_FREES];
+  size_t late_free_count, late_free_bytes;
+} shim_state;
+
+extern shim_state held;
+
+static inline bool is_holding(void) { return held.taken > held.submitted; }
+static inline bool owes_wait(void) { return held.promised > held.confirmed; }
+
+/* In held.c. */
+void reset_lock_in_child(void);
+/* With `will_wait`, promised work and later work may become one region. */
+void submit(const char *cause, bool will_wait);
+
+/* In waits.c. */
+KF_MUST_USE kf_status start_watching(void);
+void wake_watcher(void);
+void keep_all_waits(const char *who, const char *reason);
+
+#endif

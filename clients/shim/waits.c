@@ -1,0 +1,126 @@
+/* Putting waits off, and the thread that watches over held work.
+ *
+ * The driver's own wait always runs, and covers what the device has. Held work is promised only once that
+ * returns, since earlier work may take any time, and only if nobody has submitted it meanwhile: then it would
+ * have no fence.
+ *
+ * A clock may be read in a signal handler or within malloc, where the driver cannot be called. So the reader
+ * asks the watcher to make up for the wait, and gives up if the watcher seems to need a lock that it holds.
+ */
+#include "state.h"
+
+#include "clocks.h"
+#include "objects.h"
+#include "probe/probe.h"
+#include "support/timing.h"
+#include <sched.h>
+
+enum { IDLE_NANOSECONDS = 500000, PATIENCE_SECONDS = 5 };
+
+static sem_t watcher_call;
+static atomic_bool is_wanted_from_afar, was_stuck;
+
+void keep_all_waits(const char *who, const char *reason) {
+  if (held.keeps_all_waits) return;
+  log_line("no wait is put off from here on: %s %s", who, reason);
+  probe_note("No wait was put off from some point on: %s %s.", who, reason);
+  held.keeps_all_waits = "no wait can be put off";
+}
+
+static const char *why_wait_is_kept(bool is_timed) {
+  if (held.keeps_wait) return held.keeps_wait;
+  if (is_timed) return "the program times it";
+  const char *reader = held.keeps_all_waits ? NULL : find_counter_reader();
+  if (reader) keep_all_waits(reader, "can read the processor's cycle counter");
+  if (was_stuck) keep_all_waits("the program", "read a clock where the shim could not act");
+  return held.keeps_all_waits;
+}
+
+typedef struct wait_extent {
+  uint64_t wanted, covered; /* by the program, and by the driver */
+} wait_extent;
+
+static wait_extent begin_wait(bool is_timed) {
+  IN_SHIM;
+  const char *reason = is_holding() ? why_wait_is_kept(is_timed) : NULL;
+  if (reason) submit(probe_kept_wait(reason), true);
+  held.activity++;
+  return (wait_extent){.wanted = held.taken, .covered = held.submitted};
+}
+
+/* False if the driver must wait again. */
+static bool end_wait(wait_extent extent) {
+  IN_SHIM;
+  if (extent.covered > held.confirmed) held.confirmed = extent.covered;
+  if (extent.wanted <= held.confirmed) return true;
+  if (held.submitted != extent.covered) return false;
+  if (extent.wanted > held.promised) held.promised = extent.wanted;
+  held.waits_put_off++;
+  return true;
+}
+
+static bool is_held_context(CUcontext context) {
+  return held.taken && (context || !cuda.cuCtxGetCurrent(&context)) && context == held.catalog.context;
+}
+
+CUresult wait_or_put_off(CUresult (*wait)(void *), void *argument, CUcontext context) {
+  if (!is_held_context(context)) {
+    settle("a wait for another context");
+    return result_of_wait(wait(argument));
+  }
+  CUresult result = CUDA_SUCCESS;
+  bool is_timed = clocks_note_wait();
+  held.waiting_threads++;
+  for (bool is_done = false; !is_done;) {
+    wait_extent extent = is_unsettled() ? begin_wait(is_timed) : (wait_extent){0};
+    result = wait(argument);
+    is_done = result || !extent.wanted || end_wait(extent);
+  }
+  held.waiting_threads--;
+  if (result) held.has_failed = true;
+  return result_of_wait(result);
+}
+
+CUresult result_of_wait(CUresult result) {
+  CUresult earlier = held.unreported ? atomic_exchange(&held.unreported, CUDA_SUCCESS) : CUDA_SUCCESS;
+  return result ? result : earlier;
+}
+
+void settle_from_afar(void) {
+  uint64_t promised = held.promised;
+  if (promised <= held.confirmed) return;
+  is_wanted_from_afar = true;
+  wake_watcher();
+  for (double deadline = kf_seconds_now() + PATIENCE_SECONDS; promised > held.confirmed; sched_yield()) {
+    if (held.is_making_up || kf_seconds_now() < deadline) continue;
+    was_stuck = true;
+    return;
+  }
+}
+
+void wake_watcher(void) { sem_post(&watcher_call); }
+
+/* A program that turns to other work, or polls memory, must not leave the device without its launches. */
+static void *watch(void *unused) {
+  uint64_t activity = 0;
+  for (bool was_waiting = false;;) {
+    bool was_called =
+        is_holding() ? wait_for_post(&watcher_call, IDLE_NANOSECONDS) : !sem_wait(&watcher_call);
+    IN_SHIM;
+    if (atomic_exchange(&is_wanted_from_afar, false) && owes_wait())
+      settle_locked("a reading of the clock", false);
+    if (!was_called && held.activity == activity && !was_waiting) submit("a pause", false);
+    activity = held.activity;
+    was_waiting = held.waiting_threads;
+    while (!sem_trywait(&watcher_call) && !is_wanted_from_afar) continue;
+    if (is_wanted_from_afar) wake_watcher();
+  }
+  return unused;
+}
+
+kf_status start_watching(void) {
+  pthread_t thread;
+  if (!sem_init(&watcher_call, 0, 0) && start_thread(&thread, watch, NULL) && !pthread_detach(thread))
+    return KF_OK;
+  return kf_fail(KF_OUT_OF_MEMORY, "cannot start a thread");
+}
