@@ -1,28 +1,32 @@
 #include "nodes.h"
 
 static int by_handle(const void *left, const void *right) {
-  uintptr_t a = (uintptr_t)((const node *)left)->handle, b = (uintptr_t)((const node *)right)->handle;
+  uintptr_t a = (uintptr_t)(*(node *const *)left)->handle, b = (uintptr_t)(*(node *const *)right)->handle;
   return (a > b) - (a < b);
 }
 
 static node *find_node(const node_list *nodes, CUgraphNode handle) {
-  return bsearch(&(node){.handle = handle}, nodes->items, nodes->count, sizeof(node), by_handle);
+  const node *wanted = &(node){.handle = handle};
+  return *(node **)bsearch((const void *)&wanted, (const void *)nodes->by_handle, nodes->count,
+                           sizeof(node *), by_handle);
 }
 
 static kf_status read_handles(node_list *nodes, size_t count) {
   CUgraphNode *handles = (CUgraphNode *)calloc(count, sizeof *handles);
   nodes->items = calloc(count, sizeof *nodes->items);
-  kf_status status =
-      handles && nodes->items ? CALL(cuGraphGetNodes, nodes->graph, handles, &count) : kf_out_of_memory();
+  nodes->by_handle = (node **)calloc(count, sizeof *nodes->by_handle);
+  kf_status status = handles && nodes->items && nodes->by_handle
+                         ? CALL(cuGraphGetNodes, nodes->graph, handles, &count)
+                         : kf_out_of_memory();
   for (; !status && nodes->count < count; nodes->count++) {
-    node *added = &nodes->items[nodes->count];
+    node *added = nodes->by_handle[nodes->count] = &nodes->items[nodes->count];
     added->handle = handles[nodes->count];
     status = CALL(cuGraphNodeGetType, added->handle, &added->type);
     nodes->is_fixed |=
         added->type == CU_GRAPH_NODE_TYPE_MEM_ALLOC || added->type == CU_GRAPH_NODE_TYPE_MEM_FREE;
   }
   free((void *)handles);
-  if (!status) qsort(nodes->items, nodes->count, sizeof(node), by_handle);
+  if (!status) qsort((void *)nodes->by_handle, nodes->count, sizeof(node *), by_handle);
   return status;
 }
 
@@ -66,5 +70,6 @@ kf_status nodes_read(CUgraph graph, node_list *nodes) {
 void nodes_free(node_list *nodes) {
   for (size_t i = 0; i < nodes->count; i++) free((void *)nodes->items[i].arguments);
   free(nodes->items);
+  free((void *)nodes->by_handle);
   survey_clear(&nodes->reserved);
 }
