@@ -2,7 +2,7 @@
  * is walked mapping by mapping, and a handle that turns up twice marks the later range.
  *
  * Memory that was exported and then imported has two handles, and the driver does not tell that they are one.
- * So all memory that can be exported counts as the same, unless nothing was imported. */
+ * So beside a handle that may have been exported or imported, any other may be the same memory. */
 #include "memory.h"
 
 #include "jit-compiler/fusion.h"
@@ -40,14 +40,17 @@ size_t find_neighbours(CUdeviceptr pointer, CUdeviceptr base, size_t size,
   return count;
 }
 
-/* Whether the memory that is mapped at `address` may have been seen before. */
-static bool note_mapping(survey *known, CUdeviceptr address, CUmemGenericAllocationHandle handle) {
-  uint64_t exports = 0;
-  if (!known->has_no_imports &&
-      (calls.cuPointerGetAttribute(&exports, CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES, address) || exports))
-    handle = 0;
+static bool may_be_shared(const survey *known, CUmemGenericAllocationHandle handle) {
+  if (known->imports != IMPORTS_UNKNOWN) return known->imports == SOME_IMPORTS;
+  CUmemAllocationProp properties;
+  return calls.cuMemGetAllocationPropertiesFromHandle(&properties, handle) || properties.requestedHandleTypes;
+}
+
+/* Whether the memory may have been seen before. */
+static bool note_mapping(survey *known, CUmemGenericAllocationHandle handle) {
+  known->has_shared |= may_be_shared(known, handle);
   VECTOR_FOR (seen, known->handles)
-    if (*seen == handle) return true;
+    if (*seen == handle || known->has_shared) return true;
   return !VECTOR_PUSH(known->handles, handle);
 }
 
@@ -60,7 +63,7 @@ reservation survey_reservation(survey *known, allocation reserved) {
     size_t size = GRANULE;
     if (find_handle(at, &handle))
       found.is_aliased |= calls.cuPointerGetAttribute(&size, CU_POINTER_ATTRIBUTE_MAPPING_SIZE, at) ||
-                          note_mapping(known, at, handle);
+                          note_mapping(known, handle);
     else
       found.is_full = false;
     at += size;
@@ -72,5 +75,5 @@ reservation survey_reservation(survey *known, allocation reserved) {
 void survey_clear(survey *known) {
   free(known->reservations.items);
   free(known->handles.items);
-  *known = (survey){.has_no_imports = known->has_no_imports};
+  *known = (survey){.imports = known->imports};
 }

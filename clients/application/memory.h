@@ -30,7 +30,8 @@ typedef struct reservation {
 typedef struct survey {
   VECTOR(reservation) reservations;
   VECTOR(CUmemGenericAllocationHandle) handles;
-  bool has_no_imports; /* set by the caller, if it knows */
+  bool has_shared;
+  enum { IMPORTS_UNKNOWN, NO_IMPORTS, SOME_IMPORTS } imports; /* set by a caller that sees them */
 } survey;
 
 reservation survey_reservation(survey *known, allocation reserved);

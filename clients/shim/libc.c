@@ -24,16 +24,19 @@ void *system_dlsym(void *library, const char *name) {
   return own(library, name);
 }
 
-static void *next_definition(int index) {
+static void *_Atomic definitions[FUNCTION_COUNT];
+
+/* All at once, and before any other search. A later one could clear the program's dlerror, and free its
+ * message from within malloc or a signal handler. */
+__attribute__((constructor)) static void find_definitions(void) {
   static const char *const names[] = {LIBRARY_FUNCTIONS(NAME)};
-  static void *_Atomic found[FUNCTION_COUNT];
-  if (!found[index]) found[index] = system_dlsym(RTLD_NEXT, names[index]);
-  return found[index];
+  for (int index = 0; index < FUNCTION_COUNT; index++)
+    if (!definitions[index]) definitions[index] = system_dlsym(RTLD_NEXT, names[index]);
 }
 
-/* A later search could happen in a signal handler, or clear the program's dlerror. */
-__attribute__((constructor)) static void find_definitions(void) {
-  for (int index = 0; index < FUNCTION_COUNT; index++) next_definition(index);
+static void *next_definition(int index) {
+  if (!definitions[index]) find_definitions();
+  return definitions[index];
 }
 
 static bool names_driver_function(const char *name) {

@@ -8,7 +8,7 @@
 #define LIBRARY_FUNCTIONS(X)                                                                                 \
   X(dlsym) X(dlopen) X(syscall)                                                                              \
   X(clock_gettime) X(gettimeofday) X(time) X(timespec_get) X(ftime) X(clock) X(times) X(getrusage)           \
-  X(getitimer) X(timer_gettime) X(timerfd_gettime) X(ntp_gettime) X(ntp_gettimex) X(adjtimex) X(sysinfo)
+  X(getitimer) X(timer_gettime) X(timerfd_gettime) X(ntp_gettime) X(ntp_gettimex) X(adjtimex)
 // clang-format on
 
 #define THUNK_COUNT 4096

@@ -15,7 +15,7 @@
 #include "support/timing.h"
 #include <sched.h>
 
-enum { IDLE_NANOSECONDS = 500000, PATIENCE_SECONDS = 5 };
+enum { IDLE_NANOSECONDS = 500000, PATIENCE_SECONDS = 30 };
 
 static sem_t watcher_call;
 static atomic_bool is_wanted_from_afar, was_stuck;

@@ -24,8 +24,11 @@ kf_status code_load_and_save(kf_device *device, kfjit_key key, const kfjit_code 
 
 static kf_status cancellation(void) { return kf_fail(KF_INVALID_STATE, "planning was cancelled"); }
 
-static kf_status enter(kf_device *device, kfjit_key key, const kfjit_code *code) {
-  UNLESS_CANCELLED(device->code.cancelled, cancellation());
+/* These two give a reference. */
+static kf_status enter(const code_client *client, kfjit_key key, const kfjit_code *code,
+                       cached_code **entered) {
+  UNLESS_CANCELLED(client->cancelled, cancellation());
+  kf_device *device = client->device;
   kfp_code *loaded;
   KF_TRY(PLUGIN(device, code_load, code->bytes, code->size, &loaded));
   cached_code *entry = calloc(1, sizeof *entry);
@@ -39,68 +42,82 @@ static kf_status enter(kf_device *device, kfjit_key key, const kfjit_code *code)
     return status;
   }
   entry->key = key;
+  entry->references = 1;
   entry->code = loaded;
   entry->resources = (kfjit_resources){.registers = used.registers, .local_bytes = used.local_bytes};
+  LOCKED(&device->code.lock);
   DL_PREPEND(device->code.entries, entry);
   device->code.count++;
+  *entered = entry;
   return KF_OK;
 }
 
-static void save(kf_device *device, kfjit_key key, const kfjit_code *code) {
-  UNLESS_CANCELLED(device->code.cancelled);
-  disk_cache_write(&device->disk, key, code);
-}
-
-/* What fails to assemble or to load as machine code goes to the driver as it is, which says why. */
-static kf_status assemble_and_enter(kf_device *device, kfjit_key key, const kfjit_code *code) {
-  if (is_machine_code(code) || !assembler_open(device)) return enter(device, key, code);
-  kfjit_code cubin = {0};
-  kf_status status = assemble(device, code, device->code.cancelled, &cubin);
-  if (!status) status = enter(device, key, &cubin);
-  if (!status) save(device, key, &cubin);
-  free(cubin.bytes);
-  if (!status || kf_status_code(status) == KF_INVALID_STATE) return status;
-  kf_status_free(status);
-  return enter(device, key, code);
-}
-
-static cached_code *find_loaded(kf_device *device, kfjit_key key) {
-  UNLESS_CANCELLED(device->code.cancelled, NULL);
-  for (cached_code *entry = device->code.entries; entry; entry = entry->next) {
+static cached_code *find_loaded(const code_client *client, kfjit_key key) {
+  UNLESS_CANCELLED(client->cancelled, NULL);
+  code_cache *cache = &client->device->code;
+  LOCKED(&cache->lock);
+  for (cached_code *entry = cache->entries; entry; entry = entry->next) {
     if (!keys_equal(entry->key, key)) continue;
-    DL_DELETE(device->code.entries, entry);
-    DL_PREPEND(device->code.entries, entry);
+    DL_DELETE(cache->entries, entry);
+    DL_PREPEND(cache->entries, entry);
+    entry->references++;
     return entry;
   }
   return NULL;
 }
 
-cached_code *code_cache_find(kf_device *device, kfjit_key key) {
-  cached_code *found = find_loaded(device, key);
-  kfjit_code saved;
-  if (found || !disk_cache_read(&device->disk, key, &saved)) return found;
-  bool entered = succeeded(assemble_and_enter(device, key, &saved));
-  free(saved.bytes);
-  return entered ? device->code.entries : NULL;
+static void save(const code_client *client, kfjit_key key, const kfjit_code *code) {
+  UNLESS_CANCELLED(client->cancelled);
+  disk_cache_write(&client->device->disk, key, code);
 }
 
-static bool store_find(void *device, kfjit_key key, kfjit_resources *resources) {
-  const cached_code *entry = code_cache_find(device, key);
-  if (entry) *resources = entry->resources;
-  return entry;
+/* What fails to assemble or to load as machine code goes to the driver as it is, which says why. */
+static kf_status assemble_and_enter(const code_client *client, kfjit_key key, const kfjit_code *code,
+                                    cached_code **entered) {
+  if (is_machine_code(code) || !assembler_open(client->device)) return enter(client, key, code, entered);
+  kfjit_code cubin = {0};
+  kf_status status = assemble(client->device, code, client->cancelled, &cubin);
+  if (!status) status = enter(client, key, &cubin, entered);
+  if (!status) save(client, key, &cubin);
+  free(cubin.bytes);
+  if (!status || kf_status_code(status) == KF_INVALID_STATE) return status;
+  kf_status_free(status);
+  return enter(client, key, code, entered);
+}
+
+cached_code *code_cache_take(const code_client *client, kfjit_key key) {
+  cached_code *found = find_loaded(client, key);
+  kfjit_code saved;
+  if (found || !disk_cache_read(&client->device->disk, key, &saved)) return found;
+  kf_status_free(assemble_and_enter(client, key, &saved, &found));
+  free(saved.bytes);
+  return found;
+}
+
+/* The planner needs no reference, since nothing is unloaded while it runs. */
+static bool look_at(cached_code *taken, kfjit_resources *resources) {
+  if (!taken) return false;
+  *resources = taken->resources;
+  taken->references--;
+  return true;
+}
+
+static bool store_find(void *client, kfjit_key key, kfjit_resources *resources) {
+  return look_at(code_cache_take(client, key), resources);
 }
 
 static kf_status store_add(void *context, kfjit_key key, const kfjit_code *code, kfjit_resources *resources) {
-  kf_device *device = context;
-  device->code.compiled++;
-  save(device, key, code);
-  KF_TRY(assemble_and_enter(device, key, code));
-  *resources = device->code.entries->resources;
+  const code_client *client = context;
+  cached_code *entered = NULL;
+  client->device->code.compiled++;
+  save(client, key, code);
+  KF_TRY(assemble_and_enter(client, key, code, &entered));
+  look_at(entered, resources);
   return KF_OK;
 }
 
-kfjit_code_store code_cache_store(kf_device *device) {
-  return (kfjit_code_store){store_find, store_add, device};
+kfjit_code_store code_cache_store(code_client *client) {
+  return (kfjit_code_store){store_find, store_add, client};
 }
 
 static void unload(kf_device *device, cached_code *entry) {
@@ -111,6 +128,7 @@ static void unload(kf_device *device, cached_code *entry) {
 }
 
 void code_cache_shrink(kf_device *device) {
+  LOCKED(&device->code.lock);
   size_t unused = 0;
   cached_code *entry;
   DL_FOREACH (device->code.entries, entry) unused += !entry->references;

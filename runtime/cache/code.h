@@ -1,11 +1,11 @@
-/* Fused kernels that are loaded on the device. Only the holder of the planner's lock may use the cache, but
- * any thread may drop a reference. */
+/* Fused kernels that are loaded on the device. Any thread may take or drop a reference. */
 #ifndef KFUSE_RUNTIME_CACHE_CODE_H
 #define KFUSE_RUNTIME_CACHE_CODE_H
 
 #include "cache/key.h"
 #include "fusion.h"
 #include <kfuse/plugin.h>
+#include <pthread.h>
 
 typedef struct cached_code {
   struct cached_code *prev, *next;
@@ -17,14 +17,20 @@ typedef struct cached_code {
 } cached_code;
 
 typedef struct code_cache {
+  pthread_mutex_t lock; /* for the entries */
   cached_code *entries; /* the latest first */
   _Atomic size_t count, compiled;
-  const _Atomic bool *cancelled; /* of the query that is being served */
 } code_cache;
 
-/* In memory, or else on disk; NULL if in neither. */
-cached_code *code_cache_find(kf_device *device, kfjit_key key);
-kfjit_code_store code_cache_store(kf_device *device);
+/* Who asks: `cancelled` is the background thread's flag, or NULL. */
+typedef struct code_client {
+  kf_device *device;
+  const _Atomic bool *cancelled;
+} code_client;
+
+/* A reference to code in memory, or else on disk; NULL if it is in neither. */
+cached_code *code_cache_take(const code_client *client, kfjit_key key);
+kfjit_code_store code_cache_store(code_client *client);
 /* Unloads the oldest code that no plan uses, if there is too much of it. */
 void code_cache_shrink(kf_device *device);
 /* For closing: the first takes all code off the device, and the second frees the entries. */

@@ -31,25 +31,26 @@ static void dump(void *context, const char *name, const char *text, size_t size)
   kf_status_free(status);
 }
 
-static kf_status attach_code(kf_device *device, cached_plan *entry) {
+static kf_status attach_code(kf_device *device, const plan_query *query, cached_plan *entry) {
+  code_client client = {.device = device, .cancelled = query->cancelled};
   const kfjit_plan *plan = entry->plan;
   if (!(entry->codes = calloc(plan->step_count + 1, sizeof *entry->codes))) return kf_out_of_memory();
   for (uint32_t i = 0; i < plan->step_count; i++) {
     if (!plan->steps[i].fused) continue;
-    if (!(entry->codes[i] = code_cache_find(device, plan->steps[i].code)))
+    if (!(entry->codes[i] = code_cache_take(&client, plan->steps[i].code)))
       return kf_fail(KF_INTERNAL, "the code of step %u is missing", i);
-    entry->codes[i]->references++;
   }
   return KF_OK;
 }
 
 static kfjit_key slot_key(kfjit_key key, uint64_t slot) { return hash_more(key, &slot, sizeof slot); }
 
-static bool unpack(kf_device *device, kfjit_code saved, const kfjit_region *region, cached_plan *entry) {
+static bool unpack(kf_device *device, kfjit_code saved, const plan_query *query, cached_plan *entry) {
   kfjit_plan *plan = NULL;
   if (succeeded(kfjit_plan_restore(saved.bytes, saved.size, &plan))) entry->plan = plan;
   free(saved.bytes);
-  if (entry->plan && kfjit_plan_holds(entry->plan, region) && succeeded(attach_code(device, entry)))
+  if (entry->plan && kfjit_plan_holds(entry->plan, &query->region) &&
+      succeeded(attach_code(device, query, entry)))
     return true;
   plan_drop(entry);
   return false;
@@ -60,7 +61,7 @@ static bool restore(kf_device *device, const plan_query *query, cached_plan *ent
   for (*slot = 0; *slot < SAVED_PLANS_PER_KEY; ++*slot) {
     kfjit_code saved;
     if (!disk_cache_read(&device->disk, slot_key(entry->key, *slot), &saved) ||
-        !unpack(device, saved, &query->region, entry))
+        !unpack(device, saved, query, entry))
       continue;
     if (entry->plan->provisional && !query->hurried) plan_drop(entry);
     device->plans.restored += entry->plan != NULL;
@@ -70,8 +71,8 @@ static bool restore(kf_device *device, const plan_query *query, cached_plan *ent
 }
 
 /* Into `slot`, or with none into a free one, or else over one that the plan's own bytes pick. */
-static void save(kf_device *device, const cached_plan *entry, uint64_t slot) {
-  UNLESS_CANCELLED(device->code.cancelled);
+static void save(kf_device *device, const plan_query *query, const cached_plan *entry, uint64_t slot) {
+  UNLESS_CANCELLED(query->cancelled);
   kfjit_code saved;
   if (!device->disk.folder || !succeeded(kfjit_plan_save(entry->plan, &saved))) return;
   if (slot == SAVED_PLANS_PER_KEY) {
@@ -92,7 +93,7 @@ static bool copy_untimed(kf_device *device, const plan_query *query, cached_plan
   cached_plan *original = plan_find(device, &untimed);
   kfjit_code saved;
   bool copied = original && original->plan && succeeded(kfjit_plan_save(original->plan, &saved)) &&
-                unpack(device, saved, &query->region, entry);
+                unpack(device, saved, query, entry);
   plan_release(original);
   return copied;
 }
@@ -106,12 +107,13 @@ static kf_status compile(kf_device *device, const plan_query *query, cached_plan
                            .cancelled = query->cancelled,
                            .dump = *device->settings.dump_folder ? dump : NULL,
                            .context = device->settings.dump_folder};
-  kfjit_code_store store = code_cache_store(device);
+  code_client client = {.device = device, .cancelled = query->cancelled};
+  kfjit_code_store store = code_cache_store(&client);
   kfjit_plan *plan = NULL;
   KF_TRY(kfjit_plan_create(device->jit, &query->region, &options, &store, &plan));
   entry->plan = plan;
   device->plans.made++;
-  return attach_code(device, entry);
+  return attach_code(device, query, entry);
 }
 
 static kf_status fill(kf_device *device, const plan_query *query, cached_plan *entry) {
@@ -124,12 +126,11 @@ static kf_status fill(kf_device *device, const plan_query *query, cached_plan *e
     entry->plan->doubtful = false;
     is_saved = false; /* The copy on disk lacks the verdict. */
   }
-  if (!is_saved) save(device, entry, slot);
+  if (!is_saved) save(device, query, entry, slot);
   return KF_OK;
 }
 
-static cached_plan *begin_entry(kf_device *device, const plan_query *query) {
-  device->code.cancelled = query->cancelled;
+static cached_plan *new_entry(const plan_query *query) {
   cached_plan *entry = malloc(sizeof *entry);
   if (entry)
     *entry =
@@ -138,19 +139,19 @@ static cached_plan *begin_entry(kf_device *device, const plan_query *query) {
 }
 
 cached_plan *plan_load(kf_device *device, const plan_query *query) {
-  if (!device->disk.folder || pthread_mutex_trylock(&device->plans.planner_lock)) return NULL;
-  cached_plan *entry = begin_entry(device, query);
-  bool is_saved = entry && restore(device, query, entry, &(uint64_t){0});
-  if (is_saved) plan_cache_insert(&device->plans, entry, &query->region);
-  pthread_mutex_unlock(&device->plans.planner_lock);
-  if (!is_saved) plan_release(entry);
-  return is_saved ? entry : NULL;
+  cached_plan *entry = device->disk.folder ? new_entry(query) : NULL;
+  if (entry && restore(device, query, entry, &(uint64_t){0})) {
+    plan_cache_insert(&device->plans, entry, &query->region);
+    return entry;
+  }
+  plan_release(entry);
+  return NULL;
 }
 
 kf_status plan_make(kf_device *device, const plan_query *query, cached_plan **made) {
   LOCKED(&device->plans.planner_lock);
   if ((*made = plan_find(device, query))) return KF_OK; /* made while this thread waited */
-  cached_plan *entry = begin_entry(device, query);
+  cached_plan *entry = new_entry(query);
   if (!entry) return kf_out_of_memory();
   kf_status status = fill(device, query, entry);
   bool lasting = kf_status_code(status) != KF_OUT_OF_MEMORY && !(query->cancelled && *query->cancelled);

@@ -41,7 +41,7 @@ typedef struct plan_cache {
 
 kfjit_key plan_key(const plan_query *query);
 /* These three give a reference, for plan_release. The first two never wait for the compiler, and may give
- * NULL. One looks in memory, and one on disk unless the planner is busy. */
+ * NULL. One looks in memory, and one on disk. */
 cached_plan *plan_find(kf_device *device, const plan_query *query);
 cached_plan *plan_load(kf_device *device, const plan_query *query);
 /* Fails only for lack of host memory. A failure after the query was cancelled is not remembered. */

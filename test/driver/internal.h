@@ -33,7 +33,6 @@ void destroy_object(void *object);
 typedef struct memory_facts {
   CUdeviceptr base;
   size_t size, mapping_size;
-  uint64_t exports;
   bool is_pinned, is_managed, has_synchronous_copies;
 } memory_facts;
 

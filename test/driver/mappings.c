@@ -6,7 +6,7 @@
 
 typedef struct block {
   int file;
-  uint64_t exports;
+  CUmemAllocationHandleType exports;
 } block;
 
 typedef struct range {
@@ -54,7 +54,9 @@ CUresult cuMemExportToShareableHandle(void *file, CUmemGenericAllocationHandle h
 
 CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, void *file,
                                         CUmemAllocationHandleType type) {
-  return new_handle(handle, (block){.file = (int)(intptr_t)file, .exports = type});
+  return new_handle(handle, (block){
+                                .file = (int)(intptr_t)file,
+                            });
 }
 
 CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset, CUmemGenericAllocationHandle handle,
@@ -77,14 +79,18 @@ CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *handle, void 
   return mapping ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
+CUresult cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp *properties,
+                                                CUmemGenericAllocationHandle handle) {
+  *properties = (CUmemAllocationProp){.requestedHandleTypes = ((const block *)handle)->exports};
+  return CUDA_SUCCESS;
+}
+
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle) { return CUDA_SUCCESS; }
 
 bool describe_mapping(CUdeviceptr address, memory_facts *facts) {
   const range *mapping = find(address, true), *reservation = find(address, false);
   if (mapping)
-    *facts = (memory_facts){.base = reservation->base,
-                            .size = reservation->size,
-                            .mapping_size = mapping->size,
-                            .exports = mapping->memory->exports};
+    *facts =
+        (memory_facts){.base = reservation->base, .size = reservation->size, .mapping_size = mapping->size};
   return mapping;
 }

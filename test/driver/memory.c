@@ -121,7 +121,6 @@ CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdev
   case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: *(CUdeviceptr *)value = facts.base; break;
   case CU_POINTER_ATTRIBUTE_RANGE_SIZE: *(size_t *)value = facts.size; break;
   case CU_POINTER_ATTRIBUTE_MAPPING_SIZE: *(size_t *)value = facts.mapping_size; break;
-  case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES: *(uint64_t *)value = facts.exports; break;
   case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
     *(int *)value = facts.is_pinned ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
     break;

@@ -6,49 +6,69 @@
 
 enum { PATIENCE_SECONDS = 60 };
 
-static void ask_for_plan(void) {
+/* For a chain of two launches, and `more`. */
+static void ask_for_plan(int more) {
   reopen("KFUSE_POLICY", NULL);
   kf_queue *queue = new_queue(KF_QUEUE_AUTOMATIC);
   chain(queue);
+  while (more--) affine(queue, f.u, f.u, 3);
   OK(kf_queue_submit(queue));
 }
 
 /* The stand-in's PTX compiler then never returns, so whatever waits for it is ended by the alarm. */
-static void get_stuck(void) {
+static void get_stuck(int more) {
   alarm(PATIENCE_SECONDS);
-  ask_for_plan();
+  ask_for_plan(more);
   while (access(getenv("STAND_IN_STUCK"), F_OK) != 0) usleep(1000);
   assert_true(kf_device_is_compiling(f.device));
 }
 
 TEST(child_exits_in_the_assembler) {
-  get_stuck();
+  get_stuck(0);
   exit(0);
 }
 
 TEST(child_closes_in_the_assembler) {
-  get_stuck();
+  get_stuck(0);
   assert_affine(f.o, 15, 6);
   OK(kf_module_unload(f.module));
   reopen(NULL, NULL);
+}
+
+TEST(child_loads_beside_the_assembler) {
+  get_stuck(1);
+  kf_queue *queue = new_queue(KF_QUEUE_AUTOMATIC);
+  chain(queue);
+  assert_affine(f.o, 15, 6);
+  assert_launches(queue, 2, 1);
 }
 
 static void run_stuck_child(const char *test) {
   if (!strstr(kf_device_get_info(f.device)->model, "Stand-in")) skip();
   char marker[PATH_MAX];
   (void)snprintf(marker, sizeof marker, "%s/stuck", new_folder());
-  setenv("KFUSE_CACHE_DIR", new_folder(), 1);
   setenv("STAND_IN_STUCK", marker, 1);
   pid_t child = start_child(test);
   unsetenv("STAND_IN_STUCK");
   assert_child_passes(child);
 }
 
-TEST(closing_does_not_wait_for_the_assembler) { run_stuck_child("child_closes_in_the_assembler"); }
+TEST(a_saved_plan_does_not_wait_for_the_assembler) {
+  setenv("KFUSE_CACHE_DIR", new_folder(), 1);
+  ask_for_plan(0);
+  kf_device_wait_for_compiler(f.device);
+  run_stuck_child("child_loads_beside_the_assembler");
+}
+
+TEST(closing_does_not_wait_for_the_assembler) {
+  setenv("KFUSE_CACHE_DIR", new_folder(), 1);
+  run_stuck_child("child_closes_in_the_assembler");
+}
 
 TEST(exit_does_not_wait_for_the_assembler_and_the_next_run_goes_on_from_there) {
+  setenv("KFUSE_CACHE_DIR", new_folder(), 1);
   run_stuck_child("child_exits_in_the_assembler");
-  ask_for_plan();
+  ask_for_plan(0);
   kf_device_wait_for_compiler(f.device);
   kf_device_statistics counts = kf_device_get_statistics(f.device);
   assert_int_equal(counts.cached_kernels, 1);
@@ -58,10 +78,10 @@ TEST(exit_does_not_wait_for_the_assembler_and_the_next_run_goes_on_from_there) {
 TEST(a_device_may_close_at_any_stage_of_a_plan) {
   setenv("KFUSE_CACHE_DIR", new_folder(), 1);
   for (unsigned microseconds = 100; microseconds < 100000; microseconds *= 3) {
-    ask_for_plan();
+    ask_for_plan(0);
     usleep(microseconds);
   }
-  ask_for_plan();
+  ask_for_plan(0);
   kf_device_wait_for_compiler(f.device);
   kf_queue *queue = new_queue(KF_QUEUE_AUTOMATIC);
   chain(queue);
@@ -71,9 +91,9 @@ TEST(a_device_may_close_at_any_stage_of_a_plan) {
 
 TEST(a_saved_plan_serves_the_first_run_of_an_automatic_region) {
   setenv("KFUSE_CACHE_DIR", new_folder(), 1);
-  ask_for_plan();
+  ask_for_plan(0);
   kf_device_wait_for_compiler(f.device);
-  ask_for_plan();
+  ask_for_plan(0);
   assert_int_equal(kf_device_get_statistics(f.device).plans_from_disk, 1);
   assert_false(kf_device_is_compiling(f.device));
   assert_affine(f.o, 15, 6);

@@ -45,7 +45,7 @@ class Scenes(unittest.TestCase):
         self.assertEqual(
             (plain.returncode, shimmed.returncode), (status, status), plain.stderr + shimmed.stderr
         )
-        self.assertEqual(shimmed.stdout, plain.stdout)
+        self.assertEqual(shimmed.stdout, plain.stdout, shimmed.stderr)
         counts = re.findall(r"ran (\d+) launches as (\d+), and put off (\d+) waits", shimmed.stderr)
         return Outcome(
             *(sum(int(line[i]) for line in counts) for i in range(3)), shimmed.stderr, shimmed.stdout
