@@ -10,7 +10,7 @@ endif()
 add_library(kfuse-plugin-disguise MODULE disguise.c)
 set_target_properties(kfuse-plugin-disguise PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${data})
 target_include_directories(kfuse-plugin-disguise PRIVATE ${PROJECT_SOURCE_DIR}/jit-compiler)
-target_link_libraries(kfuse-plugin-disguise PRIVATE kfuse-support xxhash ${CMAKE_DL_LIBS})
+target_link_libraries(kfuse-plugin-disguise PRIVATE kfuse-support ${CMAKE_DL_LIBS})
 add_dependencies(kfuse-generated kfuse-plugin-disguise kfuse-tool)
 
 if(KFUSE_NVCC)

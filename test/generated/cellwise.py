@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from grids import AXES, FOLDS, Shape, Size, block_of, cover, fold, for_each_cell, plus, thread_index
 from kernel import Draft, Kernel, Pointer, Role
-from values import U8, Element, expression, is_large
+from values import U8, U32, Element, expression, is_large
 
 
 def random_offsets(draft: Draft) -> list[Shape]:
@@ -78,7 +78,8 @@ class Cell:
             self.load(pointer, _beside(self.draft, offset, flat))
 
     def folded(self) -> None:
-        pointer, usual = self.source(), self.random.choice(FOLDS)
+        pointer, habit = self.source(), self.grid.habit
+        usual = habit if habit in FOLDS else self.random.choice(FOLDS)
         styles = [self.random.choice([usual] * 25 + FOLDS) for _ in self.grid.axes]
         for offset in random_offsets(self.draft):
             along = zip(styles, self.grid.axes, offset, strict=True)
@@ -127,8 +128,9 @@ class Cell:
     def elsewhere(self) -> None:
         """A broadcast, a reversal, another scale or pitch, or a place that data name."""
         axes = [axis for axis, _ in self.grid.axes]
-        if self.random.random() < 0.3:
-            self.load(self.source(), self.draft.pointer(Role.ORDER).at("i"))
+        if self.random.random() < 0.4:
+            source = self.draft.pointer(Role.SOURCE, self.element, one_based=0.5)
+            self.load(source, self.draft.pointer(Role.ORDER).at("i"))
             return
         places = ["0", "k % n", "x", axes[-1], "n - 1 - i", "i / 2", "(2 * i + 1) % n", "(i + k) % n"]
         places += [
@@ -201,7 +203,9 @@ def map_kernel(draft: Draft) -> Kernel:
 
 def stencil(draft: Draft) -> Kernel:
     ways: list[Read] = [Cell.guarded, Cell.folded, Cell.padded, Cell.window, Cell.flat, Cell.picked]
-    first, second = draft.random.choices(ways, [8, 7, 2, 2, 1, 1], k=2)
+    first, second = draft.random.choices(
+        ways, [*([3, 13] if draft.grid.habit in FOLDS else [13, 3]), 2, 2, 1, 1], k=2
+    )
     others: list[list[Read]] = [[], [Cell.own], [second]]
     return _compute(draft, [first, *draft.random.choices(others, [8, 3, 1])[0]])
 
@@ -244,9 +248,9 @@ def border(draft: Draft) -> Kernel:
     output, source = draft.pointer(Role.OUTPUT, element), draft.pointer(Role.SOURCE, element)
     inside = " && ".join(f"{axis} >= 1 && {axis} + 1 < {extent}" for axis, extent in draft.grid.axes)
     value = expression(draft.random, element, [source.value(f"i + {draft.grid.strides[-1]}", element)])
-    within = draft.random.choice([[], [f"if (x + k < w) {output.store('i', value)}"]])
+    within = draft.random.choice([[]] + [[f"if (x + k < w) {output.store('i', value)}"]] * 2)
     body = block_of(f"if ({inside})", within) + block_of("else", [output.store("i", source.at("i"))])
-    return draft.finish(*for_each_cell(draft.random, draft.grid, body))
+    return draft.finish(*for_each_cell(draft.random, draft.grid, body, flat=24))
 
 
 def boundary(draft: Draft) -> Kernel:
@@ -296,19 +300,29 @@ def counter(draft: Draft) -> Kernel:
 
 def serial(draft: Draft) -> Kernel:
     """A thread runs through a row. Compilers unroll the loop, whose body may use its remainder too."""
-    random, grid, element = draft.random, draft.grid, draft.element()
+    random, grid, counts = draft.random, draft.grid, draft.random.random() < 0.3
+    element = U32 if counts else draft.element()
     output, source = draft.pointer(Role.OUTPUT, element), draft.pointer(Role.SOURCE, element)
     width, rows, start = ("w", grid.rows, f"t * {grid.pitch}") if grid.rank > 1 else ("k", "w / k", "t * k")
-    extras = [[], ["j % 8"], ["m % 4"], ["(m & 3)"], ["m / 4"], ["(m & ~3)"], ["(j == m % 4)"], ["(m - j)"]]
+    extras = [
+        [],
+        ["j % 8"],
+        ["(unsigned)m % 4"],
+        ["(m & 3)"],
+        ["m / 4"],
+        ["(m & ~3)"],
+        ["(j == (m & 3))"],
+        ["(m - j)"],
+    ]
     operands = ["v", *(f"({element.arithmetic})({each})" for each in random.choice(extras))]
     scan = random.random() < 0.3
     turn = [
         f"{element.arithmetic} v = {source.value(f'{start} + j', element)};",
-        f"total += {expression(random, element, operands)};",
+        f"total += {'v == (m & 3)' if counts else expression(random, element, operands)};",
         *[output.store(f"{start} + j", "total")] * scan,
     ]
     loop = random.choice(
-        ["for (Index j = 0; j < m; j++)"] * 3
+        ["for (Index j = 0; j < m; j++)"] * 5
         + [
             "for (Index j = 1; j < m; j += 2)",
             "for (Index j = m; j-- > 0;)",

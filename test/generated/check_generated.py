@@ -3,6 +3,7 @@
 import argparse
 import collections
 import dataclasses
+import itertools
 import json
 import multiprocessing
 import os
@@ -13,7 +14,7 @@ import time
 from pathlib import Path
 
 import reproducer
-from programs import PROGRAMS_PER_MODULE, Module
+from programs import SEEDS_PER_MODULE, Module
 from running import Outcome, Runner
 from toolchain import Toolchain, gpu_architecture
 
@@ -28,18 +29,17 @@ def parse_options() -> argparse.Namespace:
     add("prefix", type=Path, help="the build folder, or an unpacked bundle")
     add("--device", choices=["host", "cuda"], default="host", help="where programs run")
     add("--first", type=int, default=0, help="the first seed")
-    add("--count", type=int, default=100, help="how many seeds, of which about a third are passed over")
-    add(
-        "--per-module", type=int, default=PROGRAMS_PER_MODULE, help="run only so many programs of each module"
-    )
+    add("--count", type=int, default=100, help="how many seeds")
+    add("--per-module", type=int, default=SEEDS_PER_MODULE, help="take only so many of each module's seeds")
     add(
         "--workers",
         type=int,
         default=len(os.sched_getaffinity(0)),
         help="processes, each with its CUDA context",
     )
-    add("--seconds", type=float, default=float("inf"), help="start no program after this time")
-    add("--sweep-seconds", type=float, default=float("inf"), help="end a sweep at a size that takes longer")
+    add("--sizes", type=int, default=4, help="the most consecutive sizes for one seed")
+    add("--seconds", type=float, default=float("inf"), help="start no seed after this time")
+    add("--sweep-seconds", type=float, default=float("inf"), help="end a sweep once it has taken so long")
     add("--patience", type=float, default=120, help="the seconds after which a program has failed")
     add("--form", choices=["bitcode", "ptx"], help="in place of each module's own")
     add(
@@ -59,8 +59,8 @@ def parse_options() -> argparse.Namespace:
 def seeds_by_module(options: argparse.Namespace) -> list[range]:
     seeds = range(options.first, options.first + options.count)
     return [
-        range(max(start, seeds.start), min(start + PROGRAMS_PER_MODULE, seeds.stop))
-        for start in range(seeds.start - seeds.start % PROGRAMS_PER_MODULE, seeds.stop, PROGRAMS_PER_MODULE)
+        range(max(start, seeds.start), min(start + SEEDS_PER_MODULE, seeds.stop))[: options.per_module]
+        for start in range(seeds.start - seeds.start % SEEDS_PER_MODULE, seeds.stop, SEEDS_PER_MODULE)
     ]
 
 
@@ -75,63 +75,65 @@ class Worker:
         Worker.current = self
 
     def module(self, seed: int) -> Module:
-        module = Module(seed // PROGRAMS_PER_MODULE)
+        module = Module(seed // SEEDS_PER_MODULE)
         module.settings = dataclasses.replace(module.settings, form=self.options.form or module.settings.form)
         return module
 
-    def run(self, seeds: range) -> dict[int, Outcome]:
-        module, outcomes = self.module(seeds[0]), dict[int, Outcome]()
+    def sweep(self, module: Module, seed: int) -> list[Outcome]:
+        """More sizes of a sequence that fails or does not fuse would show little."""
+        outcomes: list[Outcome] = []
+        for program in itertools.islice(module.sweep(seed), self.options.sizes):
+            outcomes.append(last := self.runner.run(program.job, program.options))
+            if last.fault:
+                print(f"seed {seed}, size {len(outcomes)}: {last.fault}", flush=True)
+            if (
+                last.fault
+                or not last.schedules
+                or sum(each.seconds for each in outcomes) > self.options.sweep_seconds
+            ):
+                break
+        return outcomes
+
+    def run(self, seeds: range) -> dict[int, list[Outcome]]:
+        module = self.module(seeds[0])
         if self.options.bitcode_only and module.settings.form == "bitcode":
             self.toolchain.bitcode(module.source())
         if self.options.bitcode_only or time.monotonic() > self.deadline:
-            return outcomes
+            return {}
         self.runner.use(
             self.toolchain.request(module.source(), module.settings.form), module.settings, module.number
         )
-        dropped_sweep = None
-        for program in module.programs():
-            if len(outcomes) == self.options.per_module or time.monotonic() > self.deadline:
-                break
-            if program.seed not in seeds or program.sweep_start == dropped_sweep:
-                continue
-            outcome = outcomes[program.seed] = self.runner.run(program.job, program.options)
-            if outcome.fault:
-                print(f"seed {program.seed}: {outcome.fault}", flush=True)
-            # More sizes of a sequence that fails or does not fuse would show little.
-            if not outcome.schedules or outcome.seconds > self.options.sweep_seconds:
-                dropped_sweep = program.sweep_start
-        return outcomes
+        return {seed: self.sweep(module, seed) for seed in seeds if time.monotonic() < self.deadline}
 
-    def shrink(self, seed: int, failure: Outcome) -> None:
-        module = self.module(seed)
-        programs = module.programs()
-        start = programs[seed % PROGRAMS_PER_MODULE].sweep_start
-        sweep = [each for each in programs if start <= each.seed <= seed]
-        finding = reproducer.leave(
-            self.runner, module, sweep, failure, self.options.failures / f"seed-{seed}"
+    def shrink(self, seed: int, outcomes: list[Outcome]) -> None:
+        module, folder = self.module(seed), self.options.failures / f"seed-{seed}"
+        sweep = list(itertools.islice(module.sweep(seed), len(outcomes)))
+        print(
+            f"seed {seed}: {reproducer.leave(self.runner, module, sweep, outcomes[-1], folder)}", flush=True
         )
-        print(f"seed {seed}: {finding}", flush=True)
 
 
-def run_batch(seeds: range) -> dict[int, Outcome]:
+def run_batch(seeds: range) -> dict[int, list[Outcome]]:
     return Worker.current.run(seeds)
 
 
-def shrink(seed: int, failure: Outcome) -> None:
-    Worker.current.shrink(seed, failure)
+def shrink(seed: int, outcomes: list[Outcome]) -> None:
+    Worker.current.shrink(seed, outcomes)
 
 
-def summarize(outcomes: dict[int, Outcome], failures: dict[str, list[int]], seconds: float) -> int:
-    schedules = collections.Counter(name for each in outcomes.values() for name in each.schedules)
-    fused, failed = sum(bool(each.schedules) for each in outcomes.values()), sum(map(len, failures.values()))
+def summarize(sweeps: dict[int, list[Outcome]], failures: dict[str, list[int]], seconds: float) -> int:
+    outcomes = list(itertools.chain(*sweeps.values()))
+    schedules = collections.Counter(name for each in outcomes for name in each.schedules)
+    fused, failed = sum(bool(each.schedules) for each in outcomes), sum(map(len, failures.values()))
+    slowest = sorted(((each[0].seconds, seed) for seed, each in sweeps.items()), reverse=True)[:5]
     print(f"Programs that used each schedule: {json.dumps(dict(schedules.most_common()))}")
-    print(f"Programs planned again after a spill: {sum(each.spilled for each in outcomes.values())}")
-    slowest = sorted(outcomes, key=lambda seed: -outcomes[seed].seconds)[:5]
-    print(f"Slowest seeds: {', '.join(f'{seed} ({outcomes[seed].seconds:.1f} s)' for seed in slowest)}")
+    print(f"Programs planned again after a spill: {sum(each.spilled for each in outcomes)}")
+    print(f"Slowest seeds: {', '.join(f'{seed} ({took:.1f} s)' for took, seed in slowest)}")
     for kind, seeds in failures.items():
         print(f"{len(seeds)} with {kind}: {' '.join(map(str, seeds[:20]))}")
     print(
-        f"{len(outcomes) - failed} passed, of which {fused} fused, and {failed} failed, in {seconds:.0f} s",
+        f"{len(outcomes)} programs from {len(sweeps)} seeds in {seconds:.0f} s: "
+        f"{fused} fused, {failed} failed",
         flush=True,
     )
     return int(failed > 0 or not fused)
@@ -141,15 +143,15 @@ def check(options: argparse.Namespace, toolchain: Toolchain) -> int:
     start, batches = time.monotonic(), seeds_by_module(options)
     setup = (options, toolchain, start + options.seconds)
     with multiprocessing.Pool(min(options.workers, len(batches)), Worker, setup) as pool:
-        outcomes = {seed: each for batch in pool.imap(run_batch, batches) for seed, each in batch.items()}
+        sweeps = {seed: each for batch in pool.imap(run_batch, batches) for seed, each in batch.items()}
         if options.bitcode_only:
             return 0
         failures = collections.defaultdict(list)
-        for seed, outcome in outcomes.items():
-            if outcome.kind:
-                failures[outcome.kind].append(seed)
-        status = summarize(outcomes, failures, time.monotonic() - start)
-        chosen = [(seed, outcomes[seed]) for seeds in failures.values() for seed in seeds[: options.shrink]]
+        for seed, outcomes in sweeps.items():
+            if kind := outcomes[-1].kind:
+                failures[kind].append(seed)
+        status = summarize(sweeps, failures, time.monotonic() - start)
+        chosen = [(seed, sweeps[seed]) for seeds in failures.values() for seed in seeds[: options.shrink]]
         pool.starmap(shrink, chosen, chunksize=1)
     return status
 

@@ -53,6 +53,7 @@ class Grid:
     pitched: bool
     reach: int  # of its stencils, at most
     elements: list[Element]  # to choose from
+    habit: str  # how most of its stencils treat the edges: "guard", or one of FOLDS
     loops: bool  # whether a thread may take several cells, which is slow to analyze
     fixed: Size | None  # the size, if it is compiled in
 
@@ -200,7 +201,7 @@ def _flat(random: Random, grid: Grid, body: list[str]) -> tuple[list[str], Geome
         count = random.choice([1, 3, 8, 20])
         loop = f"for (Index t = {own}; {inside}; t += gridDim.x * blockDim.x)"
         return block_of(loop, body), lambda _, blocks: ((count,), blocks[1])
-    each, short = 1, random.random() < 0.1
+    each, short = 1, random.random() < 0.2
     if style == "one":
         lines = [f"Index t = {own};", *_guard(random, inside, body)]
     elif style == "backwards":
@@ -219,9 +220,12 @@ def _flat(random: Random, grid: Grid, body: list[str]) -> tuple[list[str], Geome
     return lines, geometry
 
 
-def for_each_cell(random: Random, grid: Grid, body: list[str]) -> tuple[list[str], Geometry]:
-    """Statements that run `body` at most once for each cell, and the launch that they need."""
-    ways = [_flat] * 4 + [_by_axes] * (2 if grid.rank == 1 else 14)
+def for_each_cell(random: Random, grid: Grid, body: list[str], flat: int = 4) -> tuple[list[str], Geometry]:
+    """Statements that run `body` at most once for each cell, and the launch that they need.
+
+    `flat` weighs the ways in which threads have a single index.
+    """
+    ways = [_flat] * flat + [_by_axes] * (2 if grid.rank == 1 else 14)
     if grid.rank > 1 and grid.loops:
         ways += [_marching, _block_for_row, _strided_axes] * 2
     return random.choice(ways)(random, grid, body)

@@ -72,9 +72,9 @@ class Draft:
     def element(self) -> Element:
         return self.random.choice(self.grid.elements)
 
-    def pointer(self, role: Role, element: Element | None = None) -> Pointer:
+    def pointer(self, role: Role, element: Element | None = None, one_based: float = 0.07) -> Pointer:
         element = {Role.MASK: U8, Role.ORDER: I32}.get(role) or element or self.element()
-        origin = self.random.choices(["0", "1", "-n"], [24, 2, 1])[0]
+        origin = self.random.choices(["0", "1", "-n"], [0.96 - one_based, one_based, 0.04])[0]
         self.pointers.append(Pointer(f"{NAMES[role]}{len(self.pointers)}", element, role, origin))
         return self.pointers[-1]
 

@@ -1,22 +1,23 @@
 """From a seed to a module of kernels, and to programs over them.
 
-Compiling is dear, so each PROGRAMS_PER_MODULE consecutive seeds share a module, with its grid and settings.
-A program is a job, as docs/jobs.md describes. Consecutive seeds often hold one sequence at consecutive sizes,
-since faults hide at the edges of tiles, and since later sizes run code that takes them as arguments.
+Compiling is dear, so each SEEDS_PER_MODULE consecutive seeds share a module, with its grid and settings. A
+seed is a sequence of launches, and a program is that sequence at one size, as a job. A sweep takes it
+through consecutive sizes, since faults hide at the edges of tiles, and later sizes run code that takes them
+as arguments.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
 
 import cellwise
 import cooperative
-from grids import BLOCKS, Grid, Size
+from grids import BLOCKS, FOLDS, Grid, Size
 from kernel import Draft, Kernel, Pointer, Role
 from values import ELEMENTS, U8, U32, Element
 
-PROGRAMS_PER_MODULE = 100
+SEEDS_PER_MODULE = 25
 USUAL_ARRAYS = 6  # past these, a program takes a new one only if it must
 MOST_ELEMENTS = 1 << 17
 Json = dict[str, Any]
@@ -26,18 +27,28 @@ KINDS: dict[str, tuple[Callable[[Draft], Kernel], list[int]]] = {
     "stencil": (cellwise.stencil, [8]),
     "map": (cellwise.map_kernel, [4]),
     "boundary": (cellwise.boundary, [2, 3]),
-    "border": (cellwise.border, [0, 1]),
+    "border": (cellwise.border, [1]),
     "red_black": (cellwise.red_black, [0, 1]),
-    "swap": (cellwise.swap, [0, 1]),
+    "swap": (cellwise.swap, [0, 1, 1]),
     "counter": (cellwise.counter, [0, 1]),
-    "gather": (cellwise.gather, [1, 2]),
+    "gather": (cellwise.gather, [2]),
     "scatter": (cellwise.scatter, [0, 1]),
-    "serial": (cellwise.serial, [1]),
+    "serial": (cellwise.serial, [1, 2]),
     "staged": (cooperative.staged_stencil, [0, 1]),
     "exchange": (cooperative.exchange, [0, 1]),
     "reduction": (cooperative.reduction, [1, 2]),
     "atomic": (cooperative.atomic_sum, [0, 0, 1]),
 }
+# The kinds that one chain draws on. None means all.
+THEMES = [
+    (),
+    (),
+    ("stencil", "map", "boundary"),
+    ("stencil", "swap"),
+    ("border", "map"),
+    ("map", "reduction", "exchange"),
+    ("map", "gather", "scatter", "serial"),
+]
 PRELUDE = """\
 #ifndef WRITE
 #define WRITE(place) place
@@ -63,15 +74,18 @@ def _utility(name: str, parameters: str, statement: str) -> str:
 
 
 def _utilities(elements: list[Element]) -> dict[str, str]:
-    """Kernels for a job's setup, and two that stand for kf_copy and kf_fill."""
+    """Kernels for a job's setup, and two that stand for kf_copy and kf_fill.
+
+    A negative seed gives values from 0 to 3, so that comparisons for equality come out both ways.
+    """
     kernels = {
-        "set_order": ("int *o, int n, int seed", "WRITE(o[i]) = (i * 1000003ll + seed) % n"),
+        "set_order": ("int *o, int n, int seed", "WRITE(o[i]) = (i * 1000003ll + n / 2) % n"),
         "copy_bytes": ("char *o, const char *a, int n", "WRITE(o[i]) = a[i]"),
         "fill_bytes": ("char *o, int byte, int n", "WRITE(o[i]) = byte"),
     }
     for each in elements:
         value = f"({each.text})((long long)noise(i, seed) >> 11) * 0x1p-52f" if each.is_float else ""
-        value = value or f"noise(i, seed) >> {64 - 8 * each.size}"
+        value = f"seed < 0 ? noise(i, seed) >> 62 : {value or f'noise(i, seed) >> {64 - 8 * each.size}'}"
         kernels[f"set_{each.name}"] = (f"{each.text} *o, int n, int seed", f"WRITE(o[i]) = {value}")
     return {name: _utility(name, *parts) for name, parts in kernels.items()}
 
@@ -84,18 +98,14 @@ def _utility_launch(name: str, count: int, *arguments: object) -> Json:
 class Settings:
     form: str  # "bitcode" or "ptx"
     policy: str
-    processors: (
-        int  # of the GPU that is planned for, of which few make a small grid look large; 0 for as it is
-    )
-    spills: int  # the percentage of fused kernels that are said to spill
+    # Those of the GPU that is planned for. Few make a small grid look large. With 0 there is no disguise.
+    processors: int
 
 
 @dataclass(frozen=True)
 class Program:
-    seed: int
     job: Json
     options: Json  # for the runner
-    sweep_start: int  # the first seed with the same sequence
 
 
 def _random_size(random: Random, grid: Grid) -> Size:
@@ -105,8 +115,8 @@ def _random_size(random: Random, grid: Grid) -> Size:
         extents = [max(least, round(side * 2 ** random.uniform(-1, 1))) for _ in grid.axes]
         if random.random() < 0.3:
             extents = [-(-extent // 16) * 16 for extent in extents]
-        elif grid.rank > 1 and random.random() < 0.15:
-            extents[random.randrange(grid.rank)] = least + random.randint(0, 2)
+        elif grid.rank > 1 and random.random() < 0.3:
+            extents[random.choice([0, random.randrange(grid.rank)])] = least + random.choice([0, 0, 1, 2])
         size = Size(
             tuple(extents), extents[0] + grid.pitched * random.choice([0, 1, 3, 16, -extents[0] % 32])
         )
@@ -123,16 +133,16 @@ class Module:
         self.settings = Settings(
             form=["bitcode", "ptx"][number % 2],
             policy="always" if always else "cost",
-            processors=random.choice([1, 1, 2, 4, 132, 132, 0]),
-            spills=0 if always else [30, 0, 60][number // 4 % 3],
+            processors=random.choice([1, 1, 2, 4, 4, 132, 132, 132, 0]),
         )
         usual, other = random.choices(list(ELEMENTS), list(ELEMENTS.values()), k=2)
         self.grid = Grid(
             rank=rank,
             index_type=random.choice(["int"] * 7 + ["unsigned"] * 2 + ["long long", "unsigned long long"]),
             pitched=False,
-            reach=random.choice([1, 2, 2, 3]),
+            reach=random.choice([1, 1, 2, 2, 2, 3]),
             elements=[usual] * 7 + [other],
+            habit=random.choice(["guard"] * 7 + FOLDS + ["wrap", "wrap by call"]),
             loops=random.random() < 0.3,
             fixed=None,
         )
@@ -155,18 +165,17 @@ class Module:
             lines += [f"constexpr Index {name} = {value};" for name, value in sizes]
         return "\n".join(lines + [self.texts[name] for name in names or self.texts]) + "\n"
 
-    def programs(self) -> list[Program]:
-        programs: list[Program] = []
-        while len(programs) < PROGRAMS_PER_MODULE:
-            start = self.number * PROGRAMS_PER_MODULE + len(programs)
-            random = Random(f"sweep {start}")
-            size, axis = self.grid.fixed or _random_size(random, self.grid), random.randrange(self.grid.rank)
-            for seed in range(start, start + (1 if self.grid.fixed else random.choice([1, 1, 2, 3, 6, 12]))):
-                sequence = Sequence(Random(f"sequence {start}"), self, size)
-                programs.append(Program(seed, sequence.job(), sequence.options(seed), start))
-                extents = tuple(extent + (at == axis) for at, extent in enumerate(size.extents))
-                size = Size(extents, size.pitch + (axis == 0))
-        return programs[:PROGRAMS_PER_MODULE]
+    def sweep(self, seed: int) -> Iterator[Program]:
+        """The seed's sequence, at ever larger sizes."""
+        random = Random(f"size {seed}")
+        size, axis = self.grid.fixed or _random_size(random, self.grid), random.randrange(self.grid.rank)
+        while size.elements <= 2 * MOST_ELEMENTS:
+            sequence = Sequence(Random(f"sequence {seed}"), self, size)
+            yield Program(sequence.job(), sequence.options(seed + size.elements))
+            if self.grid.fixed:
+                return
+            extents = tuple(extent + (at == axis) for at, extent in enumerate(size.extents))
+            size = Size(extents, size.pitch + (axis == 0))
 
 
 class Sequence:
@@ -180,7 +189,7 @@ class Sequence:
         self.unsure: set[str] = set()  # where these are written depends on values
         self.blocks = {rank: random.choice(choices) for rank, choices in BLOCKS.items()}
         self.launches: list[Json] = []
-        random.choice([self.chain] * 3 + [self.time_loop] * 4)()
+        random.choice([self.chain] * 7 + [self.time_loop] * 9 + [self.indirection, self.repetition])()
         discards = random.choice([0, 0.5, 0.5, 1])
         self.scratch = {
             name for name in self.recent[1:] if name in self.written and random.random() < discards
@@ -258,20 +267,42 @@ class Sequence:
 
     def chain(self) -> None:
         """Any kernels, of which each is likely to read what the last one wrote."""
-        kinds = self.random.choice([(), (), ("stencil", "map", "boundary"), ("map", "reduction", "exchange")])
+        kinds = self.random.choice(THEMES)
         for _ in range(self.random.choice([2, 2, 2, 2, 3, 3, 5])):
             if self.recent and self.random.random() < 0.05:
                 self.launches.append(self.fill(self.random.choice(self.recent)))
             self.launches.append(self.launch(self.pick(*kinds), {}))
-        self.launches *= self.random.choice([1, 1, 1, 1, 2]) if len(self.launches) < 4 else 1
+        self.launches *= self.random.choice([1, 1, 1, 2]) if len(self.launches) < 3 else 1
+
+    def indirection(self) -> None:
+        """A gather from what a map has just written, in an array that is not the first."""
+        gather = self.pick("gather")
+        source = next(each for each in gather.pointers if each.role is Role.SOURCE)
+        self.launches.append(self.launch(self.pick("map"), {}))
+        is_fit = self.arrays[self.recent[0]] == source.element
+        self.launches.append(self.launch(gather, {source: self.recent[0]} if is_fit else {}))
+
+    def repetition(self) -> None:
+        """One launch twice, so that which cells it is sure to write decides which stores are dead."""
+        self.launches = [self.launch(self.random.choice([self.pick("border")] * 2 + [self.pick()]), {})] * 2
+
+    def step(self, kernel: Kernel, target: str, source: str) -> Json:
+        """Reads `source` through the first pointer that can."""
+        output, element = kernel.pointers[0], self.arrays[source]
+        sources = [each for each in kernel.pointers if each.role is Role.SOURCE and each.element == element]
+        return self.launch(kernel, {output: target} | dict.fromkeys(sources[:1], source))
 
     def time_loop(self) -> None:
         """Steps from one array to another, which then trade places, or are copied or swapped back."""
         first = self.pick("stencil", "staged")
         element = first.pointers[0].element
         old, new = self.new_array(element), self.new_array(element)
-        sources = [each for each in first.pointers if each.role is Role.SOURCE and each.element == element]
-        turn = [self.launch(first, {first.pointers[0]: new} | dict.fromkeys(sources[:1], old))]
+        second = self.pick("stencil")
+        if self.random.random() < 0.25 and second.pointers[0].element == element:
+            between = self.new_array(element)
+            turn = [self.step(first, between, old), self.step(second, new, between)]
+        else:
+            turn = [self.step(first, new, old)]
         for _ in range(self.random.choice([0, 0, 1, 1, 1, 2])):
             kernel = self.random.choice([self.pick("boundary", "border"), self.pick("boundary"), self.pick()])
             on_new = (
@@ -283,19 +314,19 @@ class Sequence:
             for each in self.module.kernels
             if each.kind == "swap" and each.pointers[0].element == element
         ]
-        ending = self.random.choice(["trade"] * 4 + ["copy", "swap" if swaps else "trade"])
+        ending = self.random.choice(["trade"] * 4 + ["copy"] + ["swap"] * 2 * len(swaps))
         if ending == "copy":
             turn.append(self.copy(old, new))
         elif ending == "swap":
             turn.append(self.launch(swaps[0], dict(zip(swaps[0].pointers, (old, new), strict=True))))
-        for step in range(self.random.choice([2, 2, 2, 3, 3, 4, 7 if len(turn) == 1 else 2])):
+        for step in range(self.random.choice([2, 2, 2, 3, 3, 4, 7] if len(turn) < 3 else [1, 2, 2, 3])):
             traded = ending == "trade" and step % 2
             self.launches += [_trade(each, old, new) if traded else each for each in turn]
             self.note_write(old if traded or ending != "trade" else new)
         self.unsure |= {old, new} if self.unsure & {old, new} else set()
 
     def job(self) -> Json:
-        count = self.size.elements
+        count, first_seed = self.size.elements, self.random.choice([0, 0, 0, -100])
         return {
             "source": "kernels.cu",
             "buffers": {
@@ -304,7 +335,7 @@ class Sequence:
             },
             "setup": [
                 _utility_launch(f"set_{name if name == 'order' else element.name}", count, name, count, seed)
-                for seed, (name, element) in enumerate(self.arrays.items())
+                for seed, (name, element) in enumerate(self.arrays.items(), first_seed)
             ],
             "launches": self.launches,
         }
@@ -313,8 +344,9 @@ class Sequence:
         return {
             "seed": seed,
             "submit": self.random.choice(["best", "best", "replay", "replay", "provisional"]),
-            "placement": self.random.choice(["aligned"] * 5 + ["exact", "adjacent", "adjacent"]),
+            "placement": self.random.choice(["aligned"] * 4 + ["exact"] + ["adjacent"] * 3),
             "registered": self.random.random() < 0.8,
+            "spills": self.random.choice([0, 0, 0, 1, 2, 2, 3]) * (self.module.settings.policy == "cost"),
             "unsure": sorted(self.unsure),
         }
 

@@ -8,7 +8,7 @@ import dataclasses
 import json
 from pathlib import Path
 
-from programs import PROGRAMS_PER_MODULE, Json, Module, Program, Settings, array_of
+from programs import Json, Module, Program, Settings, array_of
 from running import Outcome, Runner
 
 
@@ -55,7 +55,12 @@ def leave(runner: Runner, module: Module, sweep: list[Program], failure: Outcome
     (folder / "job.json").write_text(
         json.dumps({"about": failure.fault} | jobs[-1]).replace('{"kernel', '\n{"kernel') + "\n"
     )
-    details = {"settings": dataclasses.asdict(settings), "options": program.options, "earlier": jobs[:-1]}
+    details = {
+        "module": module.number,
+        "settings": dataclasses.asdict(settings),
+        "options": program.options,
+        "earlier": jobs[:-1],
+    }
     (folder / "failure.json").write_text(json.dumps(details) + "\n")
     return f"{finding}, with {len(jobs[-1]['launches'])} launches in {folder}"
 
@@ -65,5 +70,5 @@ def replay(runner: Runner, folder: Path) -> Outcome:
     details, job = (json.loads((folder / name).read_text()) for name in ("failure.json", "job.json"))
     settings, options = Settings(**details["settings"]), details["options"]
     built = runner.toolchain.request((folder / "kernels.cu").read_text(), settings.form)
-    runner.use(built, settings, options["seed"] // PROGRAMS_PER_MODULE)
+    runner.use(built, settings, details["module"])
     return [runner.run(each, options) for each in [*details["earlier"], job]][-1]

@@ -4,6 +4,7 @@
  * a fault the process ends, and the last line of its standard error says why. g++'s build always runs, as it
  * tells which bytes are written. On a GPU, the values come from nvcc's. */
 #include "difference.h"
+#include "disguise.h"
 #include "emulator.h"
 #include "gpu.h"
 #include "host.h"
@@ -16,7 +17,7 @@
 
 enum { MOST_PARAMETERS = 32, MARGIN = 256, MARGIN_BYTE = 0x5a };
 
-_Atomic unsigned disguise_spills;
+disguise_controls disguise;
 
 static struct {
   bool on_gpu;
@@ -39,6 +40,10 @@ static void *allocate(size_t size) {
 
 static const char *text_of(const json_t *request, const char *key) {
   return json_string_value(json_object_get(request, key));
+}
+
+static json_int_t number_of(const json_t *request, const char *key) {
+  return json_integer_value(json_object_get(request, key));
 }
 
 static bool is(const json_t *request, const char *key, const char *value) {
@@ -64,6 +69,8 @@ static void load(json_t *request) {
   json_t *value;
   json_object_foreach(json_object_get(request, "environment"), name, value)
       setenv(name, json_string_value(value), true);
+  disguise.plugin = text_of(request, "plugin");
+  disguise.processors = number_of(request, "processors");
   open_device(text_of(request, "device"));
   check(kf_queue_create(on->device, KF_QUEUE_ENABLE_FUSION, &on->queue));
   if (!(state.emulated = dlopen(text_of(request, "emulated"), RTLD_NOW))) errx(EXIT_FAILURE, "%s", dlerror());
@@ -233,13 +240,13 @@ static void compare(const array *it) {
        buffer->name, first, relative_difference(buffer, actual, it->expected));
 }
 
-static json_t *describe(const kf_report *report) {
+static json_t *describe(const kf_report *report, bool spilled) {
   json_t *schedules = json_array();
   for (uint32_t i = 0; i < report->group_count; i++)
     if (report->groups[i].launch_count != 1)
       json_array_append_new(schedules, json_string(report->groups[i].schedule));
-  return json_pack("{sb so ss ss?}", "spilled", disguise_spills > 0, "schedules", schedules, "report",
-                   report->text, "unfused_because", report->unfused_because);
+  return json_pack("{sb so ss ss?}", "spilled", spilled, "schedules", schedules, "report", report->text,
+                   "unfused_because", report->unfused_because);
 }
 
 static json_t *run(json_t *request) {
@@ -248,7 +255,7 @@ static json_t *run(json_t *request) {
   check(job_parse(text, strlen(text), &on->job));
   free(text);
   void *contents = run_emulated(json_object_get(request, "unsure"));
-  unsigned seed = json_integer_value(json_object_get(request, "seed"));
+  unsigned seed = number_of(request, "seed");
   placement how = is(request, "placement", "exact")      ? EXACT
                   : is(request, "placement", "adjacent") ? ADJACENT
                                                          : ALIGNED;
@@ -262,12 +269,12 @@ static json_t *run(json_t *request) {
     if (registered) check(kf_memory_set_name(on->device, buffer->memory, buffer->name));
   }
   arena_lock(&state.arena, &state.arrays);
-  if (!state.on_gpu) host_trace(json_integer_value(json_object_get(request, "traced_stores")), &seed);
-  disguise_spills = 0;
+  if (!state.on_gpu) host_trace(number_of(request, "traced_stores"), &seed);
+  disguise.spills_left = number_of(request, "spills");
   record();
   kf_report *report = submit(request);
   VECTOR_FOR (it, state.arrays) compare(it);
-  json_t *answer = describe(report);
+  json_t *answer = describe(report, disguise.spills_left < number_of(request, "spills"));
   kf_report_free(report);
 
   VECTOR_FOR (buffer, on->job.buffers)

@@ -26,16 +26,6 @@ class Outcome:
         return self.fault and self.fault.partition(":")[0]
 
 
-def environment(settings: Settings, seed: int) -> dict[str, str]:
-    return {
-        "KFUSE_POLICY": settings.policy,
-        "KFUSE_HOST_SHUFFLE": str(seed + 1),
-        "KFUSE_CACHE_LIMIT": "0",
-        "DISGUISE_PROCESSORS": str(settings.processors),
-        "DISGUISE_SPILLS": str(settings.spills),
-    }
-
-
 class Runner:
     def __init__(self, toolchain: Toolchain, patience: float, traced_stores: int) -> None:
         self.toolchain, self.patience, self.traced_stores = toolchain, patience, traced_stores
@@ -47,11 +37,14 @@ class Runner:
         """Later jobs run on a newly opened device, with this module."""
         prefix, device = self.toolchain.prefix, self.toolchain.device
         self.module = built | {
-            "device": "disguise" if settings.processors or settings.spills else device,
-            "environment": environment(settings, seed)
-            | {
+            "device": "disguise" if settings.processors else device,
+            "plugin": str(prefix / f"lib/kfuse-plugin-{device}.so"),
+            "processors": settings.processors,
+            "environment": {
+                "KFUSE_POLICY": settings.policy,
+                "KFUSE_HOST_SHUFFLE": str(seed + 1),
+                "KFUSE_CACHE_LIMIT": "0",
                 "KFUSE_PLUGIN_PATH": str(prefix / "test"),
-                "DISGUISE_PLUGIN": str(prefix / f"lib/kfuse-plugin-{device}.so"),
             },
         }
         self.is_loaded = False

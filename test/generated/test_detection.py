@@ -40,7 +40,7 @@ class Detection(unittest.TestCase):
         cls.addClassCleanup(cls.runner.close)
         built = toolchain.request(source(dict.fromkeys(TWINS, RIGHT)), "ptx")
         built |= {"module": str(toolchain.ptx(source(TWINS), contracts=False)), "contracts": False}
-        cls.runner.use(built, Settings("ptx", "cost", processors=0, spills=0), 0)
+        cls.runner.use(built, Settings("ptx", "cost", processors=0), 0)
 
     def first_fault(self, kernel):
         """Seeds put the buffer against different edges."""

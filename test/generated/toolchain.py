@@ -64,7 +64,16 @@ class Toolchain:
         kernels = re.findall(r"__global__ void (\w+)(.*?)^}", source, re.DOTALL | re.MULTILINE)
         exports = "".join(f"EXPORT({name}, {int('_sync' in text)})\n" for name, text in kernels)
         emulated = (HERE / "host_cuda.cuh").read_text() + source + exports
-        flags = ["-O1", "-w", "-ffp-contract=off", "-fno-strict-aliasing", "-fPIC", "-shared", "-nostdlib"]
+        flags = [
+            "-O1",
+            "-w",
+            "-ffp-contract=off",
+            "-fno-strict-aliasing",
+            "-fPIC",
+            "-shared",
+            "-nostdlib",
+            "-Wl,-Bsymbolic",
+        ]
         contracts = on_gpu and form == "ptx"
         request: Json = {
             "emulated": str(self.build(emulated, ".so", "g++", *flags, language=".cpp")),

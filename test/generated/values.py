@@ -78,7 +78,14 @@ def _integer_term(random: Random, _: Element, a: str) -> str:
     return random.choice(
         [a] * 5
         + [f"{a} * {odd}u"] * 6
-        + [f"({a} >> {random.randint(1, 3)})", f"({a} << k)", f"{a} * k", f"({a} + {odd}u)", f"{a} / {odd}u"]
+        + [
+            f"({a} >> {random.randint(1, 3)})",
+            f"({a} << k)",
+            f"{a} * k",
+            f"({a} + {odd}u)",
+            f"({a} + ({a} == k))",
+            f"{a} / {odd}u",
+        ]
         + [f"{a} % (k + 200u)", f"(unsigned)((int){a} / (k + 1))", f"(unsigned)((int){a} >> 2)"]
     )
 
