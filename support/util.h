@@ -25,6 +25,8 @@ static inline void scope_unlock(pthread_mutex_t **mutex) { pthread_mutex_unlock(
 #define LOCKED(mutex)                                                                                        \
   __attribute__((cleanup(scope_unlock), unused)) pthread_mutex_t *locked_ = scope_lock(mutex)
 
+#define THREAD_NAME "kfuse:helper"
+
 /* For a thread of kfuse's own, which the application's signals are not meant for. */
 static inline bool start_thread(pthread_t *thread, void *(*work)(void *), void *context) {
   sigset_t all, before;
@@ -32,6 +34,7 @@ static inline bool start_thread(pthread_t *thread, void *(*work)(void *), void *
   pthread_sigmask(SIG_SETMASK, &all, &before);
   bool started = pthread_create(thread, NULL, work, context) == 0;
   pthread_sigmask(SIG_SETMASK, &before, NULL);
+  if (started) pthread_setname_np(*thread, THREAD_NAME);
   return started;
 }
 

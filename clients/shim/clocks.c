@@ -11,7 +11,7 @@
 static atomic_uint waits_since_reading, waits_between_readings;
 
 void clocks_note_reading(const void *caller) {
-  if ((!waits_since_reading && !is_unsettled()) || inside_shim || is_driver_or_kfuse(caller)) return;
+  if ((!waits_since_reading && !is_unsettled()) || inside_shim || is_foreign_to_program(caller)) return;
   unsigned waits = atomic_exchange(&waits_since_reading, 0);
   if (waits) waits_between_readings = waits;
   int error = errno;

@@ -32,10 +32,13 @@ static bool is_own(const char *object) {
   return is_part_of_driver(object) || starts_with(object, "libkfuse") || starts_with(object, "kfuse-plugin-");
 }
 
-bool is_driver_or_kfuse(const void *code) {
+static bool holds(segment code, const void *address) {
+  return (const unsigned char *)address >= code.start && (const unsigned char *)address < code.end;
+}
+
+bool is_foreign_to_program(const void *code) {
   for (size_t i = 0; i < own_count; i++)
-    if ((const unsigned char *)code >= own_code[i].start && (const unsigned char *)code < own_code[i].end)
-      return true;
+    if (holds(own_code[i], code)) return true;
   return false;
 }
 
@@ -65,12 +68,18 @@ static bool needs_driver(const struct dl_phdr_info *object, const ElfW(Dyn) * en
   return false;
 }
 
+/* The C library calls the program's handlers, and a sanitizer ahead of the shim passes its readings on. */
+static bool is_only_allocator(const char *name, segment code) {
+  return *name && !starts_with(name, "libc.so") && holds(code, malloc) && !holds(code, clock_gettime);
+}
+
 static bool calls_unseen(const struct dl_phdr_info *object) {
   const char *name = basename(object->dlpi_name);
   bool may_call = !is_part_of_driver(name) && !starts_with(name, "libkfuse-shim");
   EACH_SEGMENT(header, object) {
     segment bytes = bytes_of(object, header);
-    if (is_own(name) && is_code(header) && !is_driver_or_kfuse(bytes.start) && own_count < MAX_OWN_SEGMENTS) {
+    if (is_code(header) && (is_own(name) || is_only_allocator(name, bytes)) &&
+        !is_foreign_to_program(bytes.start) && own_count < MAX_OWN_SEGMENTS) {
       own_code[own_count] = bytes;
       own_count++;
     }

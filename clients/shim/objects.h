@@ -11,8 +11,9 @@ const char *find_unseen_caller(void);
 /* One that has an instruction which reads the time stamp counter. */
 const char *find_counter_reader(void);
 
-/* As of the last find_unseen_caller. Takes no lock, and calls nothing. */
-bool is_driver_or_kfuse(const void *code);
+/* Whether the code is the driver's, kfuse's or that of a library which provides malloc, as of the last
+ * find_unseen_caller. Takes no lock, and calls nothing. */
+bool is_foreign_to_program(const void *code);
 
 /* These take a file name without folders. */
 bool is_driver(const char *object);

@@ -14,8 +14,9 @@
 #include "probe/probe.h"
 #include "support/timing.h"
 #include <sched.h>
+#include <sys/prctl.h>
 
-enum { IDLE_NANOSECONDS = 500000, PATIENCE_SECONDS = 30 };
+enum { IDLE_NANOSECONDS = 500000, PATIENCE_SECONDS = 30, THREAD_NAME_BYTES = 16 };
 
 static sem_t watcher_call;
 static atomic_bool is_wanted_from_afar, was_stuck;
@@ -73,7 +74,9 @@ CUresult wait_or_put_off(CUresult (*wait)(void *), void *argument, CUcontext con
   held.waiting_threads++;
   for (bool is_done = false; !is_done;) {
     wait_extent extent = is_unsettled() ? begin_wait(is_timed) : (wait_extent){0};
+    inside_shim = true; /* for a clock that is read under the driver's locks */
     result = wait(argument);
+    inside_shim = false;
     is_done = result || !extent.wanted || end_wait(extent);
   }
   held.waiting_threads--;
@@ -86,12 +89,19 @@ CUresult result_of_wait(CUresult result) {
   return result ? result : earlier;
 }
 
+/* An allocator within the program may read a clock on any thread. A new one gets its name a little late. */
+static bool is_kfuses_thread(void) {
+  char name[THREAD_NAME_BYTES];
+  return !prctl(PR_GET_NAME, name) && strcmp(name, THREAD_NAME) == 0;
+}
+
 void settle_from_afar(void) {
   uint64_t promised = held.promised;
-  if (promised <= held.confirmed) return;
+  if (promised <= held.confirmed || is_kfuses_thread()) return;
   is_wanted_from_afar = true;
   wake_watcher();
-  for (double deadline = kf_seconds_now() + PATIENCE_SECONDS; promised > held.confirmed; sched_yield()) {
+  for (double deadline = kf_seconds_now() + PATIENCE_SECONDS;
+       promised > held.confirmed && !is_kfuses_thread(); sched_yield()) {
     if (held.is_making_up || kf_seconds_now() < deadline) continue;
     was_stuck = true;
     return;

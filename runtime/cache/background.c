@@ -136,10 +136,8 @@ static void *work(void *context) {
   return NULL;
 }
 
-static void join(background *worker) {
+static void await_thread(background *worker) {
   while (worker->is_running) pthread_cond_wait(&worker->idle, &worker->lock);
-  if (worker->is_joinable) pthread_join(worker->thread, NULL);
-  worker->is_joinable = false;
 }
 
 /* False if that failed. An exiting process gets no thread, and needs none. */
@@ -147,12 +145,12 @@ static bool start(kf_device *device) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   background *worker = &device->background;
   pthread_once(&once, watch_for_exit);
-  join(worker);
   LOCKED(&workers_lock);
   if (exiting) return true;
-  worker->is_running = worker->is_joinable = start_thread(&worker->thread, work, device);
-  if (worker->is_running) DL_APPEND(workers, worker);
-  return worker->is_running;
+  if (!start_thread(&worker->thread, work, device)) return false;
+  pthread_detach(worker->thread);
+  DL_APPEND(workers, worker);
+  return worker->is_running = true;
 }
 
 bool background_request(kf_device *device, const recording *record, const plan_query *query) {
@@ -179,7 +177,7 @@ static bool retire(background *worker, kfjit_module *module) {
   LOCKED(&worker->lock);
   if (worker->is_running && VECTOR_PUSH(worker->retired, module)) return true;
   /* Only a cancelled job can still be using a module that it does not hold. */
-  if (worker->cancelled && !pthread_equal(worker->thread, pthread_self())) join(worker);
+  if (worker->cancelled && !pthread_equal(worker->thread, pthread_self())) await_thread(worker);
   return false;
 }
 
@@ -196,7 +194,7 @@ bool kf_device_is_compiling(kf_device *device) {
 void kf_device_wait_for_compiler(kf_device *device) {
   if (!device) return;
   LOCKED(&device->background.lock);
-  join(&device->background);
+  await_thread(&device->background);
 }
 
 void background_cancel(kf_device *device) {
@@ -214,16 +212,11 @@ void background_cancel(kf_device *device) {
 static bool hand_over(background *worker, void (*epilogue)(kf_device *)) {
   struct timespec deadline = monotonic_deadline(CLOSING_NANOSECONDS);
   LOCKED(&worker->lock);
-  while (worker->is_running) {
-    if (!pthread_cond_clockwait(&worker->idle, &worker->lock, CLOCK_MONOTONIC, &deadline) ||
-        !worker->is_running)
-      continue;
-    worker->epilogue = epilogue;
-    pthread_detach(worker->thread);
-    return true;
-  }
-  join(worker);
-  return false;
+  while (worker->is_running &&
+         !pthread_cond_clockwait(&worker->idle, &worker->lock, CLOCK_MONOTONIC, &deadline))
+    continue;
+  if (worker->is_running) worker->epilogue = epilogue;
+  return worker->is_running;
 }
 
 void background_finish(kf_device *device, void (*epilogue)(kf_device *)) {

@@ -14,7 +14,7 @@ typedef struct background {
   VECTOR(kfjit_module *) retired; /* for the thread to destroy */
   void (*epilogue)(kf_device *);  /* for the thread to call last */
   pthread_t thread;
-  bool is_running, is_joinable;
+  bool is_running;
   _Atomic bool cancelled;
   _Atomic uint64_t version; /* changes when a job is done */
 } background;

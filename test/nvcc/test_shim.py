@@ -209,6 +209,7 @@ class Company(Scenes):
         self.program = OBSERVERS
         outcome = self.assert_fuses("preloaded", 12, LD_PRELOAD=PRELOADED)
         self.assertIn("time 1234, answer 42", outcome.output)
+        self.assertNotIn("could not act", outcome.log)
 
 
 if __name__ == "__main__":
