@@ -71,9 +71,11 @@ static kf_status subscribe(void) {
   if (result)
     return kf_fail_driver(KF_UNSUPPORTED, result,
                           "CUPTI is busy, as with a profiler, or cannot run (error %d)", result);
-  for (size_t i = 0; i < work_id_count && !result; i++)
-    result = cupti.enable(true, subscriber, DRIVER_CALLS, work_ids[i]);
-  if (!result) return KF_OK;
+  /* CUPTI also names calls that the driver no longer has, or not yet. */
+  size_t enabled = 0;
+  for (size_t i = 0; i < work_id_count; i++)
+    enabled += !(result = cupti.enable(true, subscriber, DRIVER_CALLS, work_ids[i]));
+  if (enabled) return KF_OK;
   cupti.unsubscribe(subscriber);
   return kf_fail_driver(KF_UNSUPPORTED, result, "CUPTI does not report the driver's calls (error %d)",
                         result);
