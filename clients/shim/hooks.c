@@ -125,11 +125,13 @@ HOOK(cuMemsetD8Async, CUdeviceptr to, unsigned char value, size_t count, CUstrea
 }
 
 HOOK(cuMemcpyDtoD, CUdeviceptr to, CUdeviceptr from, size_t size) {
+  probe_note_transfer(NULL);
   return hold_transfer(SYNCHRONOUS, to, from, NULL, 0, size) ? CUDA_SUCCESS
                                                              : PASS(cuMemcpyDtoD, to, from, size);
 }
 
 HOOK(cuMemcpyDtoDAsync, CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+  probe_note_transfer(stream);
   if (hold_transfer(stream, to, from, NULL, 0, size)) return CUDA_SUCCESS;
   return PASS(cuMemcpyDtoDAsync, to, from, size, stream);
 }

@@ -69,6 +69,15 @@ static const scene_list scenes = {
        memset(managed, 0, BYTES);
        CUDA(cudaFree(number_in(managed, x)));
      }},
+    {"copy_to_managed",
+     [](unsigned *x) {
+       unsigned *managed;
+       CUDA(cudaMallocManaged(&managed, BYTES));
+       memset(managed, 0, BYTES);
+       CUDA(cudaMemcpy(managed, number_in(new_array(), x), BYTES, cudaMemcpyDeviceToDevice));
+       check_and_wait();
+       memset(managed, 0, BYTES);
+     }},
     {"status",
      [](unsigned *x) {
        chain(x);

@@ -39,7 +39,7 @@ class Compare(unittest.TestCase):
 
     def test_it_finds_a_difference_however_the_host_receives_it(self):
         copies = {"copy": 20012, "async_copy": 4, "pageable_async_copy": 4, "rows": 12, "symbol": 4}
-        for scene, size in (copies | {"pinned": 20012, "managed": 20012}).items():
+        for scene, size in (copies | dict.fromkeys(("pinned", "managed", "copy_to_managed"), 20012)).items():
             with self.subTest(scene):
                 found = self.compare(scene, "different", FAULT="1")["bytes"]
                 self.assertEqual((found["differing_sources"], found["varying_sources"]), (1, 0))

@@ -91,6 +91,10 @@ void probe_note_launch(CUstream stream) {
   if (board->orders.checks) host_memory_note_work(stream);
 }
 
+void probe_note_transfer(CUstream stream) {
+  if (board && board->orders.checks) host_memory_note_work(stream);
+}
+
 void probe_note_wait_time(void) {
   if (board) board->last_wait = kf_seconds_now();
 }

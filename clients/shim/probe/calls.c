@@ -57,6 +57,11 @@ static CUresult copy(call it, host_box box) {
   return result;
 }
 
+static CUresult copy_on_device(call it) {
+  probe_note_transfer(it.rule->position ? stream_of(it) : resolve(it, NULL));
+  return pass(it);
+}
+
 static host_box line(word start, word source, word size) {
   return (host_box){.start = (const char *)start, .width = size, .height = 1, .depth = 1, .source = source};
 }
@@ -174,6 +179,11 @@ static const probe_rule rules[] = {
     {"cuMemcpy3DPeer", copy_3d_peer, 0},
     {"cuMemcpy3DPeerAsync", copy_3d_peer, 1},
     {"cuMemcpyBatchAsync", copy_batch, 7},
+    {"cuMemcpyDtoD", copy_on_device, 0},
+    {"cuMemcpyDtoDAsync", copy_on_device, 3},
+    {"cuMemcpyPeer", copy_on_device, 0},
+    {"cuMemcpyPeerAsync", copy_on_device, 5},
+    {"cuMemcpyAtoD", copy_on_device, 0},
     {"cuMemcpy3DBatchAsync", unseen, 0},
     {"cuGraphAddMemcpyNode", unseen, 0},
     {"cuIpcGetMemHandle", unseen, 0},

@@ -59,7 +59,7 @@ static uint32_t number_of(CUdeviceptr address) {
 }
 
 void note_copy(host_box box, const CUstream *stream) {
-  if (board->orders.checks) host_memory_note_work(stream ? *stream : NULL);
+  probe_note_transfer(stream ? *stream : NULL);
   size_t size = box.width * box.height * box.depth;
   CUmemorytype target = type_of((CUdeviceptr)box.start);
   if (!size || target == CU_MEMORYTYPE_DEVICE || type_of(box.source) == CU_MEMORYTYPE_HOST) return;

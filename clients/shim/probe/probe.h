@@ -19,6 +19,8 @@ CUresult probe_call(const probe_rule *rule, const driver_function *function, con
 
 /* For the hooks. */
 void probe_note_launch(CUstream stream);
+/* Any copy may be into pinned or managed memory. */
+void probe_note_transfer(CUstream stream);
 /* After the program's wait, whose result it passes on. */
 CUresult probe_note_wait(CUstream stream, CUresult result);
 /* After a wait that the shim made for it. */
