@@ -141,7 +141,10 @@ class Region:
         self._flags = _native.FUSION_REQUIRE if require else 0
         self._steps: list[Launch | Discard] = []
         self._arrays: list[Array] = []
-        self._elsewhere: set[Place] = set()
+        self._places: set[Place] = set()  # those of the arrays that have a stream
+        self._elsewhere: set[Place] = set()  # of these, the ones that may not be on the region's
+        self._exported: list[Array] = []
+        self._storages: list[tuple[Any, int]] = []
         self._queue: Queue | None = None  # while it records
         self._device, self._stream = "", 0  # where it last ran
         self._current_stream: Callable[[], int] = int
@@ -299,8 +302,8 @@ class Region:
         for storage, address in self._storages:
             if storage.data_ptr() != address:
                 raise _native.Error("a tensor of the region has been resized, which moved its memory")
-        self._stream = self._current_stream() if stream is None else _arrays.stream_handle(stream)
-        queue = _queues.find_queue(self._device, self._stream)
+        handle = self._current_stream() if stream is None else _arrays.stream_handle(stream)
+        queue, self._stream = _queues.find_queue(self._device, handle), handle
         for array in self._exported:
             _arrays.ask_producer(array, queue.stream)
         elsewhere = self._elsewhere if stream is None else self._places

@@ -65,10 +65,9 @@ static void load(json_t *request) {
   stage *on = &state.stage;
   if (on->device) check(kf_device_close(on->device));
   if (state.emulated) dlclose(state.emulated);
-  const char *name;
-  json_t *value;
-  json_object_foreach(json_object_get(request, "environment"), name, value)
-      setenv(name, json_string_value(value), true);
+  json_t *environment = json_object_get(request, "environment");
+  for (void *at = json_object_iter(environment); at; at = json_object_iter_next(environment, at))
+    setenv(json_object_iter_key(at), json_string_value(json_object_iter_value(at)), true);
   disguise.plugin = text_of(request, "plugin");
   disguise.processors = number_of(request, "processors");
   open_device(text_of(request, "device"));
