@@ -97,7 +97,7 @@ static bool is_kfuses_thread(void) {
 
 void settle_from_afar(void) {
   uint64_t promised = held.promised;
-  if (promised <= held.confirmed || is_kfuses_thread()) return;
+  if (promised <= held.confirmed || was_stuck || is_kfuses_thread()) return;
   is_wanted_from_afar = true;
   wake_watcher();
   for (double deadline = kf_seconds_now() + PATIENCE_SECONDS;

@@ -77,7 +77,8 @@ static const scene_list scenes = {
        watch_host_memory(x, managed);
      }},
     {"end_of_pinned",
-     [](unsigned *x) {
+     [](unsigned *) {
+       unsigned *x = new_array(); /* The first array starts a block, and a pinned one may end there too. */
        unsigned *end = pinned_before_device_array();
        for (int i = 0; i < 4; i++) {
          chain(x);
