@@ -99,7 +99,7 @@ refusal attempt(scope_task *task, void *context) {
   scope.attempt = &escape;
   if (!setjmp(escape)) {
     task(context);
-    scope.refusal = (refusal){NULL, -1};
+    scope.refusal = NO_REFUSAL;
   }
   /* What was cut short only for lack of time can still be had later. */
   for (; scope.unfinished != begun_before; scope.unfinished = scope.unfinished->outer)
@@ -118,7 +118,7 @@ _Noreturn static void end_run(kf_status error) {
 
 void refuse_over(int buffer, const char *reason) {
   if (!scope.attempt) end_run(kf_fail(KF_INTERNAL, "%s", reason));
-  scope.refusal = (refusal){reason, buffer};
+  scope.refusal = (refusal){.reason = reason, .buffer = buffer};
   longjmp(*scope.attempt, 1);
 }
 
@@ -128,9 +128,13 @@ void require(kf_status status) {
   if (status) end_run(status);
 }
 
+void invariant_failed(const char *condition, const char *function) {
+  end_run(kf_fail(KF_INTERNAL, "%s: the invariant '%s' does not hold", function, condition));
+}
+
 void scope_watch(const _Atomic bool *flag) { scope.cancelled = flag; }
 
-static double thread_seconds(void) {
+double thread_seconds(void) {
   struct timespec now;
   clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
   return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;

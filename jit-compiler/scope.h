@@ -20,6 +20,9 @@ typedef struct refusal {
   int buffer;         /* the buffer at fault, or -1 */
 } refusal;
 
+#define NO_REFUSAL ((refusal){.buffer = -1})
+static inline refusal refusal_of(const char *reason) { return (refusal){.reason = reason, .buffer = -1}; }
+
 /* Runs `task`, and returns its refusal. */
 refusal attempt(scope_task *task, void *context);
 /* Ends the innermost attempt. `reason` is a clause for the user. */
@@ -28,6 +31,8 @@ _Noreturn void refuse(const char *reason);
 #define TOO_INVOLVED "the index arithmetic is too involved to analyze"
 #define OUT_OF_TIME "the time allowed for planning ran out"
 
+/* The processor time that this thread has used. */
+double thread_seconds(void);
 /* Ends the run at the next poll once `flag` is set. */
 void scope_watch(const _Atomic bool *flag);
 /* After this much more of the thread's processor time, every poll refuses. INFINITY lifts the limit. Returns
@@ -36,6 +41,9 @@ double scope_allow_seconds(double seconds);
 /* Every yes-or-no question to isl polls. */
 void scope_poll(void);
 
+/* What the compiler's own logic guarantees. A breach ends the run, so that the launches run as recorded. */
+#define INVARIANT(condition) ((condition) ? (void)0 : invariant_failed(#condition, __func__))
+_Noreturn void invariant_failed(const char *condition, const char *function);
 /* Ends the whole run if `status` is an error. */
 void require(kf_status status);
 
@@ -73,6 +81,7 @@ void *scope_grow(void *items, int count, size_t size);
         (__typeof__((list).at))scope_grow((void *)(list).at, (list).count, sizeof(__typeof__(pushed_)));     \
     (list).at[(list).count++] = pushed_;                                                                     \
   } while (0)
+#define LAST(list) (&(list).at[(list).count - 1])
 #define EACH(item, list)                                                                                     \
   for (__typeof__(&*(list).at) item = (list).at; item && item < (list).at + (list).count; item++)
 

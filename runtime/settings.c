@@ -27,10 +27,10 @@ static kf_status read_mebibytes(const char *name, uint64_t *bytes) {
   return KF_OK;
 }
 
-/* Leaves `folder` alone if it is already set or the variable is not. */
-static kf_status read_folder(const char *name, const char *below, char folder[PATH_MAX]) {
+/* Leaves `path` alone if it is already set or the variable is not. */
+static kf_status read_path(const char *name, const char *below, char path[PATH_MAX]) {
   const char *value = environment(name);
-  if (*folder || !value || snprintf(folder, PATH_MAX, "%s%s", value, below) < PATH_MAX) return KF_OK;
+  if (*path || !value || snprintf(path, PATH_MAX, "%s%s", value, below) < PATH_MAX) return KF_OK;
   return kf_fail(KF_INVALID_ARGUMENT, "%s is too long for a path", name);
 }
 
@@ -42,10 +42,11 @@ kf_status settings_read(settings *result, uint64_t device_memory) {
   KF_TRY(read_choice("KFUSE_POLICY", "cost", "always", &result->always));
   KF_TRY(read_mebibytes("KFUSE_WORKSPACE_LIMIT", &result->workspace_limit));
   KF_TRY(read_mebibytes("KFUSE_CACHE_LIMIT", &result->cache_limit));
-  KF_TRY(read_folder("KFUSE_DUMP", "", result->dump_folder));
-  /* What comes from the disk cache is not compiled, so there would be nothing to dump. */
-  if (*result->dump_folder || !result->cache_limit) return KF_OK;
-  KF_TRY(read_folder("KFUSE_CACHE_DIR", "", result->cache_folder));
-  KF_TRY(read_folder("XDG_CACHE_HOME", "/kfuse", result->cache_folder));
-  return read_folder("HOME", "/.cache/kfuse", result->cache_folder);
+  KF_TRY(read_path("KFUSE_DUMP", "", result->dump_folder));
+  KF_TRY(read_path("KFUSE_PLAN", "", result->plan_file));
+  /* What comes from the disk cache is not planned, so there would be nothing to dump or to replace. */
+  if (*result->dump_folder || *result->plan_file || !result->cache_limit) return KF_OK;
+  KF_TRY(read_path("KFUSE_CACHE_DIR", "", result->cache_folder));
+  KF_TRY(read_path("XDG_CACHE_HOME", "/kfuse", result->cache_folder));
+  return read_path("HOME", "/.cache/kfuse", result->cache_folder);
 }

@@ -9,6 +9,7 @@ typedef struct settings {
   bool disabled, log, always;
   uint64_t workspace_limit, cache_limit; /* bytes */
   char dump_folder[PATH_MAX];            /* empty for none */
+  char plan_file[PATH_MAX];              /* empty for none */
   char cache_folder[PATH_MAX];           /* empty for none */
 } settings;
 

@@ -73,6 +73,10 @@ const flow *flow_of(const kfjit_kernel *kernel);
 static inline bool calls(const node *n, const char *prefix) {
   return !strncmp(n->callee, prefix, strlen(prefix));
 }
+static inline bool is_access(const node *n) {
+  return n->opcode == LLVMLoad || n->opcode == LLVMStore || n->opcode == LLVMAtomicRMW ||
+         n->opcode == LLVMAtomicCmpXchg;
+}
 static inline int loop_depth(const flow *f, int l) { return l < 0 ? 0 : f->loops.at[l].depth; }
 static inline int loop_of_node(const flow *f, int n) { return f->blocks.at[f->nodes.at[n].block].loop; }
 static inline bool loop_holds(const flow *f, int l, int b) {

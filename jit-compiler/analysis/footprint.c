@@ -87,15 +87,29 @@ isl_set *range_footprint(const region *r, int b, interval bytes) {
                     (intptr_t)coordinates_of(r, b));
 }
 
+/* Most footprints are plain ranges. One object for each makes later questions about them trivial. */
+static isl_set *as_footprint(const region *r, int b, isl_set *elements, interval hull) {
+  isl_set *range = range_footprint(r, b, hull), *exact = in_coordinates(elements, coordinates_of(r, b));
+  return set_covers(exact, range) ? range : exact;
+}
+
+static isl_set *find_element_footprint(const region *r, int b, isl_set *elements) {
+  interval hull = set_bounds(elements, 0);
+  int unit = r->buffers.at[b].unit;
+  return interval_size(hull) ? as_footprint(r, b, elements, (interval){hull.low * unit, hull.high * unit})
+                             : NULL;
+}
+
+isl_set *element_footprint(const region *r, int b, isl_set *elements) {
+  return REMEMBERED(find_element_footprint(r, b, elements), (intptr_t)elements, r->buffers.at[b].unit,
+                    (intptr_t)coordinates_of(r, b));
+}
+
 static isl_set *find_footprint(const region *r, const launch *l, const site *s) {
   binding at = l->fields[s->field];
-  isl_set *range =
-      range_footprint(r, at.buffer,
+  return as_footprint(r, at.buffer, range_of(all_elements(r, l, s)),
                       s->offsets ? (interval){s->extent.low + at.offset, s->extent.high + at.offset}
                                  : r->buffers.at[at.buffer].extent);
-  isl_set *elements = in_coordinates(ISL1(map_range, all_elements(r, l, s)), coordinates_of(r, at.buffer));
-  /* Most footprints are plain ranges. One object for each makes later questions about them trivial. */
-  return set_covers(elements, range) ? range : elements;
 }
 
 isl_set *site_footprint(const region *r, const launch *l, const site *s) {

@@ -1,6 +1,11 @@
+/* Gathers the bytes that each site reaches, sorts them by address, and makes a buffer of each run that
+ * overlaps. The subtle case is an index that analysis cannot bound. It reaches the whole allocation behind
+ * its pointer, or any memory at all if that allocation is not known. */
 #include "analysis/region.h"
 
 #include <stdlib.h>
+
+enum { WIDEST_UNIT = 8 };
 
 /* One site's bytes, or the allocation behind a pointer whose offsets are unknown. */
 typedef struct reach {
@@ -40,10 +45,10 @@ interval allocations_at(const kfjit_region *recorded, uint64_t address, bool ind
   return (indexed ? indexed_from : allocation_at)(recorded, address);
 }
 
-static void note_lookup(region *r, lookup it) {
+static void note_lookup(const region *r, lookup it) {
   void **noted = MEMO(it.value, it.indexed);
-  if (!*noted) PUSH(r->lookups, it);
-  *noted = r;
+  if (!*noted) PUSH(*r->lookups, it);
+  *noted = r->lookups;
 }
 
 static void add_reach(region *r, reach it, reach_list *reaches) {
@@ -55,7 +60,7 @@ static void add_reach(region *r, reach it, reach_list *reaches) {
   it.bytes = it.guessed ? allocations_at(r->recorded, pointer, true)
                         : (interval){(int64_t)(pointer + it.bytes.low), (int64_t)(pointer + it.bytes.high)};
   if (it.field >= 0 && it.bytes.low < it.bytes.high) {
-    if (it.guessed) note_lookup(r, (lookup){value, true});
+    if (it.guessed) note_lookup(r, (lookup){.value = value, .indexed = true});
     PUSH(*reaches, it);
     return;
   }
@@ -83,8 +88,14 @@ static void find_reaches(region *r, int index, reach_list *reaches) {
   if (l->summary)
     EACH (s, l->summary->sites)
       add_reach(r,
-                (reach){index, s->field, s->extent, (int)alignment_of(s->size | s->alignment, 8), s->reads,
-                        s->writes, s->must, !s->offsets},
+                (reach){.launch = index,
+                        .field = s->field,
+                        .bytes = s->extent,
+                        .grain = (int)alignment_of(s->size | s->alignment, WIDEST_UNIT),
+                        .reads = s->reads,
+                        .writes = s->writes,
+                        .must = s->must,
+                        .guessed = !s->offsets},
                 reaches);
   if (l->reads_anywhere) PUSH(r->blind_readers, index);
 }
@@ -117,7 +128,7 @@ static interval certain_bytes(const region *r, const reach *first, const reach *
 static void add_buffer(region *r, reach *first, reach *end) {
   qsort(first, end - first, sizeof *first, by_launch);
   const uint64_t *values = r->recorded->values;
-  buffer b = {.value = value_index(r, first), .unit = 8};
+  buffer b = {.value = value_index(r, first), .unit = WIDEST_UNIT};
   for (reach *it = first; it < end; it++)
     if (values[value_index(r, it)] < values[b.value]) b.value = value_index(r, it);
   b.base = values[b.value];
@@ -144,7 +155,7 @@ static void add_buffer(region *r, reach *first, reach *end) {
 /* A pointer belongs to one buffer, so an access that touches nothing spans the gaps between its sites. */
 static void span_pointers(int index, int fields, int first, reach_list *reaches) {
   for (int field = 0, end = reaches->count; field < fields; field++) {
-    reach span = {index, field, .grain = 8};
+    reach span = {.launch = index, .field = field, .grain = WIDEST_UNIT};
     for (int i = first; i < end; i++)
       if (reaches->at[i].field == field) span.bytes = interval_hull(span.bytes, reaches->at[i].bytes);
     if (interval_size(span.bytes)) PUSH(*reaches, span);
@@ -152,7 +163,7 @@ static void span_pointers(int index, int fields, int first, reach_list *reaches)
 }
 
 region *analyze_region(const kfjit_region *recorded) {
-  region *r = CLONE(&(region){.recorded = recorded});
+  region *r = CLONE((&(region){.recorded = recorded, .lookups = NEW(lookup_list, 1)}));
   r->launches.at = NEW(launch, r->launches.count = (int)recorded->launch_count);
   reach_list reaches = {0};
   for (int i = 0; i < r->launches.count; i++) {
@@ -201,8 +212,7 @@ bool launches_are_alike(const launch *a, const launch *b) {
 
 bool launches_conflict(const launch *first, const launch *second, int *b) {
   *b = -1;
-  if (first->reads_anywhere || first->writes_anywhere || second->reads_anywhere || second->writes_anywhere)
-    return true;
+  if (is_blind(first) || is_blind(second)) return true;
   EACH (one, first->uses) {
     const usage *other = usage_of(second, *b = one->buffer);
     if (other && (intervals_meet(one->written, interval_hull(other->read, other->written)) ||
@@ -212,11 +222,16 @@ bool launches_conflict(const launch *first, const launch *second, int *b) {
   return false;
 }
 
-bool can_preload(region *r, int b) {
-  buffer *it = &r->buffers.at[b];
-  if (interval_covers(it->certain, it->extent)) return true;
-  note_lookup(r, (lookup){it->value, false});
-  interval mapped = allocations_at(r->recorded, it->base, false);
-  return interval_covers(mapped,
-                         (interval){(int64_t)it->base + it->extent.low, (int64_t)it->base + it->extent.high});
+bool is_vouched(const region *r, const launch *a, const site *first, const launch *b, const site *second) {
+  return r->recorded->vouch != KFJIT_VOUCH_NOTHING && have_same_block(a->recorded, b->recorded) &&
+         !memcmp(a->recorded->grid, b->recorded->grid, sizeof a->recorded->grid) &&
+         !(first->offset && second->offset);
+}
+
+bool can_load(const region *r, int b, interval bytes) {
+  const buffer *it = &r->buffers.at[b];
+  if (interval_covers(it->certain, bytes)) return true;
+  note_lookup(r, (lookup){.value = it->value});
+  return interval_covers(allocations_at(r->recorded, it->base, false),
+                         (interval){(int64_t)it->base + bytes.low, (int64_t)it->base + bytes.high});
 }

@@ -44,13 +44,15 @@ typedef struct lookup {
   bool indexed;
 } lookup;
 
+typedef LIST(lookup) lookup_list;
+
 typedef struct region {
   const kfjit_region *recorded;
   LIST(launch) launches;
   LIST(buffer) buffers;
   int_list blind_readers; /* the launches that may read anywhere */
-  LIST(lookup) lookups;
-  int64_t bytes; /* of all buffers */
+  lookup_list *lookups;   /* grows as questions are asked */
+  int64_t bytes;          /* of all buffers */
 } region;
 
 region *analyze_region(const kfjit_region *recorded);
@@ -66,6 +68,12 @@ static inline interval discarded_bytes(const kfjit_discard *d, uint64_t base) {
 static inline int site_buffer(const launch *l, const site *s) {
   return s->field < 0 ? -1 : l->fields[s->field].buffer;
 }
+static inline bool is_blind(const launch *l) { return l->reads_anywhere || l->writes_anywhere; }
+static inline bool site_is_blind(const launch *l, const site *s) {
+  return !s->offsets && (s->writes ? l->writes_anywhere : l->reads_anywhere);
+}
+/* Whether analysis leaves open what two sites share, and the user has vouched for their launches. */
+bool is_vouched(const region *r, const launch *a, const site *first, const launch *b, const site *second);
 const usage *usage_of(const launch *l, int b);
 int_list buffers_of(const region *r, int_list launches);
 /* The first field that points into the buffer, or -1. */
@@ -74,8 +82,8 @@ int first_field_of(const launch *l, int b);
 bool launches_are_alike(const launch *a, const launch *b);
 /* Whether the order of two launches may matter. If so, `b` gets a buffer to blame, or -1. */
 bool launches_conflict(const launch *first, const launch *second, int *b);
-/* Whether all of the buffer's extent may be loaded, even where no launch would. */
-bool can_preload(region *r, int b);
+/* Whether these bytes from the buffer's base may be loaded, even where no launch would. */
+bool can_load(const region *r, int b, interval bytes);
 
 /* Point to the first element that the site reaches, or to all of them. */
 isl_map *first_element(const region *r, const launch *l, const site *s);
@@ -87,6 +95,7 @@ isl_map *cell_of_element(int64_t origin, const int64_t pitch[AXES]);
 
 /* Footprints are in coordinates of their buffer's own. */
 isl_set *range_footprint(const region *r, int b, interval bytes);
+isl_set *element_footprint(const region *r, int b, isl_set *elements);
 isl_set *site_footprint(const region *r, const launch *l, const site *s);
 typedef enum footprint_kind { MAY_READ, MAY_WRITE, MUST_WRITE } footprint_kind;
 isl_set *footprint(const region *r, int l, int b, footprint_kind kind);

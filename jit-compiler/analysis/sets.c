@@ -53,6 +53,8 @@ static isl_space *space_of(int dimensions) { return isl_space_set_alloc(scope_is
 
 isl_set *set_universe(int dimensions) { return KEEP(isl_set_universe(space_of(dimensions))); }
 
+isl_set *set_empty(int dimensions) { return KEEP(isl_set_empty(space_of(dimensions))); }
+
 isl_set *set_box(int dimensions, const interval *sides) {
   isl_set *box = set_universe(dimensions);
   for (int d = 0; d < dimensions; d++) box = set_within(box, d, sides[d]);
@@ -93,11 +95,15 @@ bool set_covers(isl_set *a, isl_set *b) {
   return holds(isl_set_plain_is_equal(a, b)) || holds(isl_set_is_subset(b, a));
 }
 
-interval set_bounds(isl_set *set, int dimension) {
+static interval find_bounds(isl_set *set, int dimension) {
   if (set_is_empty(set)) return (interval){0, 0};
   int64_t low = take_number(isl_set_dim_min_val(COPY(set), dimension));
   int64_t last = take_number(isl_set_dim_max_val(COPY(set), dimension));
   return (interval){low, MIN(last + 1, UNBOUNDED)};
+}
+
+interval set_bounds(isl_set *set, int dimension) {
+  return REMEMBERED(find_bounds(set, dimension), (intptr_t)set, dimension);
 }
 
 typedef struct enumeration {
@@ -232,6 +238,21 @@ isl_map *map_then(isl_map *first, isl_map *second) {
   return REMEMBERED(ISL2(map_apply_range, first, second), (intptr_t)first, (intptr_t)second);
 }
 isl_map *map_reversed(isl_map *map) { return REMEMBERED(ISL1(map_reverse, map), (intptr_t)map); }
+isl_set *domain_of(isl_map *map) { return REMEMBERED(ISL1(map_domain, map), (intptr_t)map); }
+isl_set *range_of(isl_map *map) { return REMEMBERED(ISL1(map_range, map), (intptr_t)map); }
+isl_set *image_of(isl_set *set, isl_map *map) {
+  return REMEMBERED(ISL2(set_apply, set, map), (intptr_t)set, (intptr_t)map);
+}
+isl_map *map_on(isl_map *map, isl_set *domain) {
+  return REMEMBERED(ISL2(map_intersect_domain, map, domain), (intptr_t)map, (intptr_t)domain);
+}
+isl_map *map_and(isl_map *a, isl_map *b) {
+  return REMEMBERED(ISL2(map_intersect, a, b), (intptr_t)a, (intptr_t)b);
+}
+bool map_is_empty(isl_map *map) { return REMEMBERED(holds(isl_map_is_empty(map)), (intptr_t)map); }
+bool map_is_within(isl_map *a, isl_map *b) {
+  return a == b || REMEMBERED(holds(isl_map_is_subset(a, b)), (intptr_t)a, (intptr_t)b);
+}
 isl_map *map_meeting(isl_map *a, isl_map *b) { return map_then(a, map_reversed(b)); }
 
 isl_map *map_or(isl_map *a, isl_map *b) {
@@ -241,15 +262,30 @@ isl_map *map_or(isl_map *a, isl_map *b) {
 
 isl_set *footprint_or(isl_set *a, isl_set *b) {
   if (!a || !b || a == b) return a ? a : b;
-  return REMEMBERED(set_covers(a, b) ? a : set_covers(b, a) ? b : set_or(a, b), (intptr_t)a, (intptr_t)b);
+  return REMEMBERED(footprint_covers(a, b)   ? a
+                    : footprint_covers(b, a) ? b
+                                             : set_or(a, b),
+                    (intptr_t)a, (intptr_t)b);
 }
 
 isl_set *footprint_minus(isl_set *a, isl_set *b) {
   if (!a || !b || a == b) return b ? NULL : a;
-  return REMEMBERED(set_covers(b, a)        ? NULL
+  return REMEMBERED(footprint_covers(b, a)  ? NULL
                     : footprints_meet(a, b) ? set_minus(a, b)
                                             : a,
                     (intptr_t)a, (intptr_t)b);
+}
+
+bool footprint_covers(isl_set *a, isl_set *b) {
+  if (!a || !b || a == b) return a || !b;
+  return REMEMBERED(set_covers(a, b), (intptr_t)a, (intptr_t)b);
+}
+
+isl_set *footprint_and(isl_set *a, isl_set *b) {
+  if (!footprints_meet(a, b)) return NULL;
+  return footprint_covers(a, b)   ? b
+         : footprint_covers(b, a) ? a
+                                  : REMEMBERED(set_and(a, b), (intptr_t)a, (intptr_t)b);
 }
 
 bool footprints_meet(isl_set *a, isl_set *b) {

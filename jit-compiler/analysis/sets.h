@@ -54,6 +54,7 @@ static inline bool interval_covers(interval a, interval b) { return a.low <= b.l
 interval interval_hull(interval a, interval b);
 
 isl_set *set_universe(int dimensions);
+isl_set *set_empty(int dimensions);
 isl_set *set_box(int dimensions, const interval *sides);
 isl_set *set_within(isl_set *set, int dimension, interval side);
 /* Removes all constraints from `count` dimensions. */
@@ -99,6 +100,14 @@ int64_t function_at(isl_pw_aff *function, const int64_t *point);
 /* Keeps the first `kept` dimensions and leaves the other outputs free. */
 isl_map *map_keeping(int inputs, int outputs, int kept);
 isl_map *map_of_functions(int count, isl_pw_aff *const *functions);
+/* These remember their results, so equal operands give the very same object. */
+isl_set *domain_of(isl_map *map);
+isl_set *range_of(isl_map *map);
+isl_set *image_of(isl_set *set, isl_map *map);
+isl_map *map_on(isl_map *map, isl_set *domain);
+isl_map *map_and(isl_map *a, isl_map *b);
+bool map_is_empty(isl_map *map);
+bool map_is_within(isl_map *a, isl_map *b);
 bool is_function(isl_map *map);
 isl_map *map_reversed(isl_map *map);
 isl_map *map_then(isl_map *first, isl_map *second);
@@ -111,6 +120,8 @@ isl_map *map_or(isl_map *a, isl_map *b);
  * operands, so a time loop pays for its first steps only. */
 isl_set *footprint_or(isl_set *a, isl_set *b);
 isl_set *footprint_minus(isl_set *a, isl_set *b);
+isl_set *footprint_and(isl_set *a, isl_set *b);
+bool footprint_covers(isl_set *a, isl_set *b);
 bool footprints_meet(isl_set *a, isl_set *b);
 
 #endif

@@ -1,9 +1,14 @@
+/* Slices backward from the effects that are wanted: first the edges that the given threads can take, then the
+ * blocks on a path to an effect, then the nodes that those effects and the remaining branches use. A cut loop
+ * loses its back edge, so its phis keep only their first values. */
 #include "analysis/slice.h"
 
-#include <string.h>
+#include "analysis/taint.h"
 
 /* Turns of a loop that data control. */
-enum { GUESSED_TURNS = 8 };
+enum { GUESSED_TURNS = 8, MOST_BELIEVED_TURNS = 1 << 24 };
+/* In a patch, what depends only on the position is shared among cells and kept out of the time loop. */
+static const double SHARED_WORK = 0.3;
 
 static bool has_effect(const summary *s, int n, const site_need *needs) {
   const node *it = &s->flow->nodes.at[n];
@@ -122,29 +127,31 @@ double block_frequency(const summary *s, int cut, int b) {
   const flow *f = s->flow;
   double frequency = 1;
   for (int l = f->blocks.at[b].loop; l >= 0 && !is_cut(f, cut, l); l = f->loops.at[l].parent)
-    frequency *= s->turns[l] < (1 << 24) ? (double)s->turns[l] : GUESSED_TURNS;
+    frequency *= s->turns[l] < MOST_BELIEVED_TURNS ? (double)s->turns[l] : GUESSED_TURNS;
   return frequency;
 }
 
 const slice *slice_of(const summary *s, isl_set *points, int cut, const site_need *needs) {
   const flow *f = s->flow;
-  slice part = {cut, scope_allocate(f->blocks.count, sizeof(bool[2])), NEW(bool, f->blocks.count),
+  slice part = {.cut = cut,
+                .open = scope_allocate(f->blocks.count, sizeof(bool[2])),
+                .runs = NEW(bool, f->blocks.count),
                 .live = NEW(bool, f->nodes.count)};
   find_running_blocks(s, open_edges(s, points, &part), needs, &part);
   find_live_nodes(s, needs, &part);
   bool *from_data = NEW(bool, f->nodes.count);
+  EACH (n, f->nodes) from_data[n - f->nodes.at] = n->opcode == LLVMLoad || n->opcode == LLVMPHI;
+  spread_taint(f, from_data);
   for (int n = (int)f->kernel->field_count; n < f->nodes.count; n++) {
     const node *it = &f->nodes.at[n];
     part.needs_point |=
         part.live[n] && (s->global_axis[n] || it->role == ROLE_THREAD_INDEX || it->role == ROLE_BLOCK_INDEX ||
                          (it->opcode == LLVMPHI && is_header(f, it->block)));
-    from_data[n] = it->opcode == LLVMLoad || it->opcode == LLVMPHI;
-    EACH (operand, it->operands) from_data[n] |= *operand >= 0 && from_data[*operand];
     bool is_forwarded = s->site_at[n] >= 0 && !(needs[s->site_at[n]] & (NEED_ADDRESS | NEED_MEMORY));
     if (!part.live[n] || is_forwarded) continue;
     part.size++;
-    /* In a patch, what depends only on the position is shared among cells and kept out of the time loop. */
-    part.work += (points && !from_data[n] ? 0.3 : 1) * node_cost(it) * block_frequency(s, cut, it->block);
+    part.work +=
+        (points && !from_data[n] ? SHARED_WORK : 1) * node_cost(it) * block_frequency(s, cut, it->block);
   }
   return CLONE(&part);
 }
@@ -157,17 +164,4 @@ static const slice *slice_all(const summary *s, int cut) {
 
 const slice *whole_slice(const summary *s, int cut) {
   return REMEMBERED(slice_all(s, cut), (intptr_t)s, cut);
-}
-
-bool can_cut(const summary *s, const slice *part) {
-  const flow *f = s->flow;
-  for (int n = 0; part->cut >= 0 && n < f->nodes.count; n++) {
-    const node *at = &f->nodes.at[n];
-    bool in_header = at->opcode && is_header(f, at->block) && is_cut(f, part->cut, loop_of_node(f, n));
-    if (in_header && !s->blocks[at->block].certain) return false;
-    if (part->live[n] && (at->opcode == LLVMAlloca ||
-                          (in_header && at->opcode == LLVMPHI && s->steps[n] == UNBOUNDED && !settles(at))))
-      return false;
-  }
-  return loop_depth(f, part->cut) <= COUNTERS;
 }

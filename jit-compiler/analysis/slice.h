@@ -13,7 +13,7 @@ typedef enum site_need {
   NEED_VISIT = 4     /* control must get there */
 } site_need;
 
-/* How to copy a loop, where a positive number is a count of turns to each pass of a new loop. */
+/* How to copy a loop, where a positive number is a count of turns to each round of a new loop. */
 enum { AS_WRITTEN = 0, UNROLLED = -1 };
 
 typedef struct slice {
@@ -39,9 +39,6 @@ static inline bool is_cut(const flow *f, int cut, int l) {
 static inline int cut_depth_at(const flow *f, int cut, int b) {
   return loop_depth(f, common_loop(f, cut, b));
 }
-/* Whether each turn of the slice's cut can start without the values of those before. Memory is not
- * considered. */
-bool can_cut(const summary *s, const slice *part);
 /* How often a thread is likely to run the block. */
 double block_frequency(const summary *s, int cut, int b);
 

@@ -204,9 +204,7 @@ static void find_sites(walk *w, int n) {
   if (it->role == ROLE_COPY) add_sites(w, (site){.node = n, .reads = true, .alignment = 1}, 1);
   if (it->role == ROLE_COPY || it->role == ROLE_FILL)
     add_sites(w, (site){.node = n, .writes = true, .alignment = 1}, 0);
-  if (it->opcode != LLVMLoad && it->opcode != LLVMStore && it->opcode != LLVMAtomicRMW &&
-      it->opcode != LLVMAtomicCmpXchg)
-    return;
+  if (!is_access(it)) return;
   LLVMValueRef datum =
       it->opcode == LLVMLoad ? it->value : LLVMGetOperand(it->value, it->opcode != LLVMStore);
   LLVMTargetDataRef layout =
@@ -314,9 +312,7 @@ interval edge_turns(const summary *s, int b, int side, int l) {
   isl_set *edge = s->blocks[b].edge[side];
   int depth = loop_depth(s->flow, l);
   if (!edge || depth > COUNTERS) return (interval){0, edge ? UNBOUNDED : 0};
-  interval **known = (interval **)MEMO((intptr_t)edge, depth);
-  if (!*known) *known = CLONE((interval[]){set_bounds(edge, AXES + depth - 1)});
-  return **known;
+  return set_bounds(edge, AXES + depth - 1);
 }
 
 int64_t certain_turns(const summary *s, int l) {

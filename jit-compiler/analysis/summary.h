@@ -93,7 +93,7 @@ static inline int chosen_value(const flow *f, int n) {
              : f->nodes.at[n].operands.at[0];
 }
 
-typedef enum team { TEAM_THREAD, TEAM_WARP, TEAM_BLOCK, TEAM_GRID } team;
+typedef enum team { TEAM_THREAD, TEAM_WARP, TEAM_BLOCK, TEAM_CLUSTER, TEAM_GRID } team;
 bool find_ragged_synchronization(const summary *s);
 
 #endif

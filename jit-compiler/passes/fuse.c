@@ -1,129 +1,350 @@
-/* Joins the parts of a bundle into one kernel, in which each has a range of blocks. Parts that come out as
- * the same IR share one copy and differ by their row of arguments, so 24 tensors compile as one. */
+/* Fusion: makes each part one function, in which a real thread runs the virtual threads of every instance in
+ * turn. An attached instance is emitted around its host's site, inside the host's loops.
+ *
+ * An access that stays in memory comes out as a load or a store. Whatever the plan keeps on chip is left as a
+ * marker for the later passes (emit/patch.h), as is the moving of cells.
+ *
+ * A part with an interior is emitted twice: for the tiles within it, where the plan has decided every guard,
+ * and for the rest. The subtle case is who chooses between the two. Threads that wait for each other must
+ * take the same path, so the whole tile chooses; otherwise each thread does, but for all the rows that it
+ * sweeps. */
+#include "passes/emit/copier.h"
+#include "passes/emit/patch.h"
 #include "passes/passes.h"
 
-#include <llvm-c/BitWriter.h>
-#include <llvm-c/Linker.h>
-#include <string.h>
-#include <xxhash.h>
+#include "analysis/threads.h"
 
-/* Parts with the same code. */
-typedef struct family {
-  emitter *e;
-  kfjit_key key;
-  int threads;
-  LIST(kfjit_word) starts; /* of each part's blocks, within the family's */
-  int64_t blocks;
-} family;
+/* Of a loop over repeats. */
+enum { REPEATS_IN_TURN = 4 };
 
-typedef LIST(family) family_list;
+/* One virtual thread of an instance. */
+typedef struct visit {
+  patch *p;
+  const instance *instance;
+  const variant *variant;
+  integer at[VISIT];
+  LLVMValueRef condition; /* still to be applied to its stores, because the body runs regardless */
+} visit;
 
-kfjit_key hash_of_module(LLVMModuleRef module) {
-  LLVMMemoryBufferRef bitcode = LLVMWriteBitcodeToMemoryBuffer(module);
-  XXH128_hash_t hash = XXH3_128bits(LLVMGetBufferStart(bitcode), LLVMGetBufferSize(bitcode));
-  LLVMDisposeMemoryBuffer(bitcode);
-  return (kfjit_key){hash.low64, hash.high64};
+static void emit_visits(patch *p, const instance *it, const integer *at, isl_set *context);
+
+static int index_of(const visit *v) { return (int)(v->instance - v->p->part->instances.at); }
+
+static void emit_guests(const visit *host, const site *s, bool after) {
+  const part *of = host->p->part;
+  EACH (it, of->instances)
+    if (it->host == index_of(host) && it->site == site_index(host->instance->piece->summary, s) &&
+        (it > host->instance) == after)
+      emit_visits(host->p, it, host->at, visits_to(of, host->instance, s));
 }
 
-static void add_part(const planner *p, const bundle *parts, const part *it, family_list *families,
-                     fused_kernel *k) {
-  emitter *e = emitter_begin(p->jit, p->region, it->block_count, it->threads);
-  e->backward = parts->backward;
-  if (it->tiles)
-    emit_tiles(e, it->tiles);
-  else
-    emit_blocks(e, it->blocks);
-  emitter_finish(e);
-  k->blocks += it->block_count;
-  k->threads = MAX(k->threads, it->threads);
-  k->shared_bytes = MAX(k->shared_bytes, e->shared_bytes);
-  kfjit_key key = parts->parts.count > 1 ? hash_of_module(e->module) : (kfjit_key){0};
-  family *same = NULL;
-  EACH (other, *families)
-    if (!memcmp(&other->key, &key, sizeof key) && other->threads == it->threads &&
-        other->e->columns.count == e->columns.count)
-      same = other;
-  if (same) {
-    for (int c = 0; c < e->columns.count; c++)
-      EACH (word, e->columns.at[c].words) PUSH(same->e->columns.at[c].words, *word);
-    emitter_drop_module(e);
-  } else {
-    PUSH(*families, (family){e, key, it->threads, {0}, 0});
-    same = &families->at[families->count - 1];
+static bool part_writes_anywhere(const region *r, const part *p) {
+  EACH (it, p->instances)
+    if (is_blind(launch_in(r, it))) return true;
+  return false;
+}
+
+/* Whether nothing in the part stores to what the site loads, so that the read-only cache may serve it. */
+static bool is_invariant(const region *r, const part *p, const launch *l, const site *s) {
+  int b = site_buffer(l, s);
+  return !REMEMBERED(part_writes_anywhere(r, p), (intptr_t)p) &&
+         !footprints_meet(site_footprint(r, l, s),
+                          REMEMBERED(group_footprint(r, launches_of(p), b, MAY_WRITE), (intptr_t)p, b));
+}
+
+static LLVMValueRef access_memory(copy_request *copy, const visit *v, const site *s, LLVMValueRef address,
+                                  LLVMValueRef stored) {
+  emitter *e = copy->emitter;
+  const launch *l = launch_in(e->region, v->instance);
+  isl_pw_aff *element = v->variant->elements[site_index(l->summary, s)];
+  if (element) {
+    const buffer *b = &e->region->buffers.at[site_buffer(l, s)];
+    LLVMValueRef base = emit_pointer(e, value_word(b->value, l->fields[s->field].offset));
+    address = emit_element(e, base, b->unit, emit_function(e, element, v->at, false));
   }
-  PUSH(same->starts, (kfjit_word){KFJIT_WORD_LITERAL, 0, same->blocks});
-  same->blocks += it->block_count;
-}
-
-/* Moves the family's function and columns into the kernel, and returns the function. */
-static LLVMValueRef link_family(emitter *kernel, const family *it, int index) {
-  const char *name = scope_format("part%d", index);
-  LLVMSetValueName2(it->e->function, name, strlen(name));
-  call_list markers = argument_calls(it->e->module);
-  EACH (call, markers)
-    LLVMSetOperand(*call, 0,
-                   int32(kernel, kernel->columns.count + LLVMConstIntGetSExtValue(LLVMGetOperand(*call, 0))));
-  EACH (c, it->e->columns) PUSH(kernel->columns, *c);
-  LLVMModuleRef taken = it->e->module;
-  it->e->module = NULL;
-  if (LLVMLinkModules2(kernel->module, taken)) refuse("the parts could not be linked");
-  LLVMValueRef function = LLVMGetNamedFunction(kernel->module, name);
-  LLVMSetLinkage(function, LLVMInternalLinkage);
-  return function;
-}
-
-static integer start_of(emitter *e, const family *it, LLVMValueRef row) {
-  return (integer){emit_table(e, it->starts.at, it->starts.count, row, int_type(e, 32)), it->blocks};
-}
-
-static void call_family(emitter *e, const family *it, LLVMValueRef function, integer own_block) {
-  LLVMValueRef row = int32(e, 0);
-  for (int step = it->starts.count > 1 ? 1 << (31 - __builtin_clz(it->starts.count - 1)) : 0; step;
-       step /= 2) {
-    LLVMValueRef bounds[] = {LLVMBuildAdd(e->code, row, int32(e, step), ""), int32(e, it->starts.count - 1)};
-    LLVMValueRef further = emit_call(e, "llvm.umin.i32", int_type(e, 32), bounds, 2);
-    row = LLVMBuildSelect(e->code, compare(e, LLVMIntSGE, own_block, start_of(e, it, further)), further, row,
-                          "");
+  if (stored) {
+    LLVMBasicBlockRef after = begin_if(e, copy->owned);
+    ir_store(&e->ir, stored, address, s->alignment);
+    end_if(e, after);
+    return NULL;
   }
-  if (it->starts.count > 1)
-    own_block.value = LLVMBuildNUWSub(e->code, own_block.value, start_of(e, it, row).value, "");
-  LLVMBasicBlockRef after = begin_if(
-      e, it->threads <= e->thread.bound ? compare(e, LLVMIntSLT, e->thread, literal(e, it->threads)) : NULL);
-  LLVMBuildCall2(e->code, LLVMGlobalGetValueType(function), function,
-                 (LLVMValueRef[]){LLVMGetParam(e->function, 0), own_block.value, row}, 3, "");
+  LLVMValueRef load =
+      ir_load(&e->ir, LLVMTypeOf(l->summary->flow->nodes.at[s->node].value), address, s->alignment);
+  ir_set_invariant(load, is_invariant(e->region, e->part, l, s));
+  return load;
+}
+
+/* `value` is what goes on chip; with none, the marker gives what the site loads from there. */
+static LLVMValueRef mark_site(copy_request *copy, const visit *v, const site *s, LLVMValueRef address,
+                              LLVMValueRef value) {
+  emitter *e = copy->emitter;
+  const summary *of = v->instance->piece->summary;
+  int at = site_index(of, s);
+  bool by_data = v->variant->taps[at].count > 1 && !s->offset;
+  LLVMValueRef nothing = LLVMGetPoison(int_type(e, 1));
+  value_list operands = begin_marker(v->p);
+  PUSH(operands, int32(e, index_of(v)));
+  PUSH(operands, int32(e, at));
+  PUSH(operands, by_data && !s->steered ? address : nothing);
+  PUSH(operands, value ? value : nothing);
+  PUSH(operands, v->condition ? v->condition : LLVMConstAllOnes(e->ir.i1));
+  for (int d = FIRST_COUNTER; d < VISIT; d++) add_integer(e, &operands, v->at[d]);
+  for (int i = 0; by_data && s->steered && i < s->choices.count; i++)
+    PUSH(operands, copy->values[chosen_value(of->flow, s->choices.at[i])]);
+  return end_marker(e, SITE_MARKER, value ? e->ir.none : LLVMTypeOf(of->flow->nodes.at[s->node].value),
+                    operands);
+}
+
+static LLVMValueRef access_site(copy_request *copy, int at, LLVMValueRef address, LLVMValueRef stored) {
+  visit v = *(visit *)copy->context;
+  const piece *of = v.instance->piece;
+  const site *s = &of->summary->sites.at[at];
+  const placement *place = &of->sites[at];
+  /* A slot follows the real loops, and a tap those of the virtual thread. */
+  for (int d = 0; (is_resident(of) || place->taps.count) && d < block_depth(of->summary->flow, s->block); d++)
+    v.at[FIRST_COUNTER + d] = copy->point[AXES + d];
+  if (place->hosts) emit_guests(&v, s, false);
+  LLVMValueRef value = place->in_memory ? access_memory(copy, &v, s, address, stored) : NULL;
+  if (place->slot || place->taps.count) {
+    LLVMValueRef fetched = mark_site(copy, &v, s, address, stored ? stored : value);
+    if (!stored && !value) value = fetched;
+  }
+  if (place->hosts) emit_guests(&v, s, true);
+  return value;
+}
+
+static bool writes_memory(const piece *it) {
+  EACH (s, it->summary->sites)
+    if (s->writes && it->sites[site_index(it->summary, s)].in_memory) return true;
+  return false;
+}
+
+static copy_request request_for(visit *v) {
+  emitter *e = v->p->e;
+  return (copy_request){.emitter = e,
+                        .launches = v->instance->launches,
+                        .slice = v->variant->slice,
+                        .unrolling = v->variant->unrolling,
+                        .access = access_site,
+                        .context = v};
+}
+
+static void find_virtual_thread(copy_request *copy, const piece *of, const integer *index) {
+  for (int d = 0; d < thread_length(of->summary, of->cut); d++)
+    copy->point[d] = emit_function(copy->emitter, function_of_map(of->threads, d), index, false);
+}
+
+static visit first_visit(patch *p, const instance *it) {
+  visit v = {.p = p, .instance = it, .variant = variant_of(p->e->region, p->part, it, p->within)};
+  for (int d = 0; d < VISIT; d++) v.at[d] = d < FIRST_COUNTER ? p->visit[d] : literal(p->e, 0);
+  return v;
+}
+
+/* Instances that run by cell. */
+
+static void emit_cells(patch *p, const instance *it) {
+  emitter *e = p->e;
+  visit v = first_visit(p, it);
+  value_list operands = begin_marker(p);
+  PUSH(operands, int32(e, index_of(&v)));
+  end_marker(e, EXCHANGE_MARKER, e->ir.none, operands);
+  for (int repeat = 0; v.variant->slice && repeat < patch_cells(p->part); repeat++) {
+    cell c = patch_cell(p->part, repeat, it->lag);
+    integer point[POINT];
+    grid_point(p, c, point);
+    v.at[REPEAT] = literal(e, repeat);
+    copy_request copy = request_for(&v);
+    LLVMValueRef runs = v.variant->condition ? emit_membership(e, v.variant->condition, point) : NULL;
+    if (it->skips) runs = both(e, runs, clear_of(p, c, &it->skipped));
+    copy.speculated = v.variant->speculable;
+    v.condition = copy.speculated ? runs : NULL;
+    LLVMBasicBlockRef after = begin_if(e, copy.speculated ? NULL : runs);
+    if (writes_memory(it->piece)) copy.owned = owns_cell(p, c);
+    if (copy.slice->needs_point) find_virtual_thread(&copy, it->piece, point);
+    copy_virtual_thread(&copy);
+    end_if(e, after);
+  }
+}
+
+/* Resident instances, and those that pick their virtual threads. */
+
+static void emit_visit(visit v, isl_set *condition) {
+  emitter *e = v.p->e;
+  const piece *of = v.instance->piece;
+  const tiling *along = v.p->part->along;
+  copy_request copy = request_for(&v);
+  LLVMBasicBlockRef after = begin_if(e, condition ? emit_membership(e, condition, v.at) : NULL);
+  if (of->owns) copy.owned = emit_membership(e, of->owns, v.at);
+  if (is_resident(of)) {
+    memcpy(copy.point, v.p->first, sizeof v.p->first);
+    const uint32_t *shape = of->summary->launch->block;
+    if ((int)shape[0] == along[0].threads && (int)shape[1] == along[1].threads &&
+        (int)shape[2] == along[2].threads)
+      copy.thread_index = v.p->local, copy.block_index = v.p->visit;
+  } else if (copy.slice->needs_point) {
+    integer index = emit_function(e, function_of_map(of->pick, 0), v.at, false);
+    find_virtual_thread(&copy, of, &index);
+  }
+  copy_virtual_thread(&copy);
   end_if(e, after);
 }
 
-static void set_limit(LLVMValueRef kernel, const char *name, int value) {
-  if (value) LLVMAddTargetDependentFunctionAttr(kernel, name, scope_format("%d", value));
+/* When an instance runs. Testing once for all repeats, and again only for the last few, leaves the loads of
+ * the others free to overlap. */
+typedef struct guards {
+  isl_set *any, *each;
+  int unguarded;
+} guards;
+
+static guards find_guards(isl_map *points, int repeats, isl_set *context) {
+  isl_set *visits = set_and(domain_of(points), context), *any = set_free_dimensions(visits, REPEAT, 1);
+  isl_set *possible = set_within(any, REPEAT, (interval){0, repeats}), *skipped = set_minus(possible, visits);
+  return (guards){.any = set_given(any, context),
+                  .each = set_given(visits, possible),
+                  .unguarded = set_is_empty(skipped) ? repeats : (int)set_bounds(skipped, REPEAT).low};
 }
 
-fused_kernel fuse_parts(const planner *p, const bundle *parts) {
-  fused_kernel k = {0};
-  family_list families = {0};
-  EACH (it, parts->parts) add_part(p, parts, *it, &families, &k);
-  emitter *e = k.e = emitter_begin_kernel(p->jit, p->region, k.threads);
-  set_limit(e->function, "nvvm.maxntid", k.threads);
-  set_limit(e->function, "nvvm.minctasm", parts->parts.count == 1 ? parts->parts.at[0]->resident : 0);
-  integer index = emit_id(e, "ctaid", INT32_MAX);
-  if (parts->backward)
-    index.value = LLVMBuildNUWSub(e->code, size_of(e, k.blocks - 1).value, index.value, "");
-  int64_t start = 0;
-  EACH (it, families) {
-    LLVMValueRef function = link_family(e, it, (int)(it - families.at));
-    bool is_last = it == &families.at[families.count - 1];
-    LLVMBasicBlockRef next =
-        begin_if(e, is_last ? NULL : compare(e, LLVMIntSLT, index, size_of(e, start + it->blocks)));
-    call_family(
-        e, it, function,
-        (integer){start ? LLVMBuildNUWSub(e->code, index.value, size_of(e, start).value, "") : index.value,
-                  it->blocks});
-    start += it->blocks;
-    if (is_last) break;
-    LLVMBuildRetVoid(e->code);
-    LLVMPositionBuilderAtEnd(e->code, next);
+static void emit_visits(patch *p, const instance *it, const integer *at, isl_set *context) {
+  emitter *e = p->e;
+  int repeats = it->piece->repeats;
+  isl_map *points = points_of(p->part, it->piece);
+  guards when =
+      REMEMBERED(find_guards(points, repeats, context), (intptr_t)points, repeats, (intptr_t)context);
+  visit v = first_visit(p, it);
+  if (at) memcpy(v.at, at, sizeof v.at);
+  LLVMBasicBlockRef after = begin_if(e, emit_membership(e, when.any, v.at));
+  /* Many repeats are two loops: one over whole turns of unguarded repeats, and one over the rest. */
+  bool is_long = repeats > MOST_UNROLLED_REPEATS;
+  for (int first = 0, chunk = REPEATS_IN_TURN; first < repeats; chunk = 1) {
+    int turns = !is_long    ? 1
+                : chunk > 1 ? when.unguarded / chunk
+                            : repeats - first,
+        width = is_long ? chunk : repeats;
+    if (!turns) continue;
+    integer turn = is_long ? begin_loop(e, turns) : literal(e, 0);
+    for (int i = 0; i < width; i++) {
+      v.at[REPEAT] =
+          plus(e, times(e, turn, literal(e, width)), is_long && first ? size_of(e, first) : literal(e, i));
+      emit_visit(v, first + (turns - 1) * width + i < when.unguarded ? NULL : when.each);
+    }
+    if (is_long) end_loop(e, turn, size_of(e, turns));
+    first += turns * width;
   }
-  emitter_finish(e);
-  k.columns = e->columns;
-  return k;
+  end_if(e, after);
+}
+
+/* Parts. */
+
+static void mark(patch *p, const char *name) { end_marker(p->e, name, p->e->ir.none, begin_marker(p)); }
+
+static void emit_instances(patch *p) {
+  emitter *e = p->e;
+  const time_loop *repeated = &p->part->loop;
+  isl_set *everyone = all_visits(p->part);
+  mark(p, LOAD_MARKER);
+  for (int i = 0; i < p->part->instances.count; i++) {
+    const instance *it = &p->part->instances.at[i];
+    if (repeated->turns && i == repeated->first) e->turn = begin_loop(e, repeated->turns);
+    emit_barrier(e, it->barrier);
+    if (runs_by_cell(it->piece))
+      emit_cells(p, it);
+    else if (it->host == NONE)
+      emit_visits(p, it, NULL,
+                  is_resident(it->piece) ? everyone : footprint_and(everyone, visits_outside_loops()));
+    if (!repeated->turns || i + 1 != repeated->end) continue;
+    mark(p, END_TURN_MARKER);
+    end_loop(e, e->turn, size_of(e, repeated->turns));
+  }
+  mark(p, STORE_MARKER);
+}
+
+static void emit_path(patch p, isl_set *within) {
+  emitter *e = p.e;
+  const sweep *along = &p.part->sweep;
+  int axis = p.part->axes - 1;
+  integer step = along->rows ? begin_loop(e, along->steps) : (integer){0};
+  if (along->rows) {
+    p.local[axis] =
+        plus(e, times(e, step, literal(e, p.part->along[axis].patch)), literal(e, -along->warm_up));
+    p.first[axis] = plus(e, p.first[axis], p.local[axis]);
+  }
+  p.within = within;
+  mark_patch(&p);
+  emit_instances(&p);
+  if (!along->rows) return;
+  mark(&p, END_TURN_MARKER);
+  end_loop(e, step, size_of(e, along->steps));
+}
+
+static bool threads_wait_for_each_other(const part *p) {
+  EACH (a, p->arrays)
+    if (a->written && !is_blank(&a->ghosts)) return true;
+  EACH (it, p->instances)
+    if (it->barrier || it->piece->summary->flow->rigid) return true;
+  return false;
+}
+
+/* Finds the thread's visit and its first cell, and gives the corner of its tile. */
+static patch locate_thread(emitter *e, integer corner[AXES]) {
+  const part *of = e->part;
+  patch p = {.e = e, .part = of, .thread = emit_id(e, "tid", part_threads(of))};
+  integer index = {LLVMGetParam(e->function, 1), part_blocks(of) - 1}, tiles[AXES], threads[AXES], tile[AXES],
+          thread[AXES];
+  /* The count along the last axis that has several is never needed, and so stays out of the arguments. */
+  for (int axis = AXES, is_outermost = true; axis--;) {
+    int64_t count = of->along[axis].tiles;
+    tiles[axis] = !is_outermost ? size_of(e, count) : literal(e, axis && count == 1 ? 1 : 2);
+    is_outermost &= count == 1;
+    threads[axis] = literal(e, of->along[axis].threads);
+  }
+  integer split = literal(e, of->split),
+          first_thread = times(e, remainder_of(e, index, split), literal(e, part_threads(of)));
+  split_index(e, divided(e, index, split), tiles, tile);
+  split_index(e, plus(e, first_thread, p.thread), threads, thread);
+  for (int axis = 0; axis < AXES; axis++) {
+    const tiling *along = &of->along[axis];
+    int step = tile_step(of, axis);
+    p.local[axis] = times(e, thread[axis], literal(e, along->patch));
+    corner[axis] = plus(e, times(e, tile[axis], is_swept(of, axis) ? size_of(e, step) : literal(e, step)),
+                        size_of(e, along->first - along->halo[0]));
+    p.first[axis] = plus(e, corner[axis], p.local[axis]);
+  }
+  integer lanes = literal(e, lanes_of(of)), warp = divided(e, thread[0], lanes),
+          lane = remainder_of(e, thread[0], lanes);
+  memcpy(p.visit, (integer[]){tile[0], tile[1], tile[2], thread[2], thread[1], warp, lane}, sizeof p.visit);
+  return p;
+}
+
+static void emit_part(emitter *e) {
+  const part *of = e->part;
+  integer corner[AXES];
+  patch p = locate_thread(e, corner);
+  bool together = threads_wait_for_each_other(of), has_interior = interior_cells(of);
+  LLVMValueRef inside = NULL;
+  for (int axis = 0; axis < of->axes && has_interior; axis++) {
+    interval interior = of->along[axis].interior, span = together || is_swept(of, axis)
+                                                             ? tile_span(of, axis)
+                                                             : (interval){0, of->along[axis].patch};
+    has_interior = interval_size(interior) >= interval_size(span);
+    inside = both(e, inside,
+                  is_among(e, together ? corner[axis] : p.first[axis],
+                           (interval){interior.low - span.low, interior.high - span.high + 1}));
+  }
+  LLVMBasicBlockRef after = begin_if(e, has_interior ? inside : NULL);
+  if (has_interior) {
+    emit_path(p, interior_cells(of));
+    after = begin_else(e, after);
+  }
+  emit_path(p, NULL);
+  end_if(e, after);
+}
+
+void fuse(lowering *k) {
+  EACH (p, k->kernel->parts) {
+    emitter *e = emitter_begin(k->module, part_name(k->parts.count), k->region, *p);
+    e->unit = k;
+    emit_part(e);
+    end_before(e);
+    PUSH(k->parts, e);
+  }
 }

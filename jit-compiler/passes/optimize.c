@@ -12,12 +12,12 @@ static void define_phi_inputs(LLVMValueRef function) {
         if (LLVMIsUndef(LLVMGetOperand(phi, i))) LLVMSetOperand(phi, i, LLVMConstNull(LLVMTypeOf(phi)));
 }
 
-void optimize_kernel(kfjit *jit, fused_kernel *k) {
+void optimize(lowering *k) {
   static const char pipeline[] =
       "always-inline,globaldce,function(sroa<modify-cfg>,early-cse<memssa>,simplifycfg,infer-address-spaces,"
       "instcombine<no-verify-fixpoint>,loop-mssa(licm),loop-unroll<O2>,sroa<modify-cfg>,early-cse<memssa>,"
       "instcombine<no-verify-fixpoint>,simplifycfg,adce)";
-  kfjit_define_undefined(k->e->module);
-  require(kfjit_run_passes(jit, k->e->module, pipeline));
-  define_phi_inputs(k->e->function);
+  kfjit_define_undefined(k->module);
+  require(kfjit_run_passes(k->jit, k->module, pipeline));
+  define_phi_inputs(k->entry->function);
 }

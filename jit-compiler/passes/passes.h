@@ -1,37 +1,34 @@
-/* From parts to the IR of one kernel. */
+/* From one kernel of a checked plan to its IR. pipeline.c lists the passes, and each has a file of its name.
+ *
+ * A pass needs nothing but the plan and the IR before it. Until `pack`, each part is a function of its own.
+ */
 #ifndef KFUSE_JIT_PASSES_PASSES_H
 #define KFUSE_JIT_PASSES_PASSES_H
 
-#include "passes/emitter.h"
-#include "plan/planner.h"
+#include "passes/emit/emitter.h"
 
-typedef struct fused_kernel {
-  emitter *e;          /* holds the module */
-  column_list columns; /* until they are laid out as `words` */
-  LIST(kfjit_word) words;
-  int64_t blocks;
-  int threads, shared_bytes;
-} fused_kernel;
+typedef struct lowering {
+  kfjit *jit;
+  const kfjit_options *options;
+  const region *region;
+  const kernel *kernel;
+  LLVMModuleRef module;
+  LIST(emitter *) parts; /* once they are fused */
+  emitter *entry;        /* once they are packed */
+  int shared_bytes;      /* that the passes so far have put to use */
+  word_list words;       /* the kernel's parameter, once that is laid out */
+} lowering;
 
-void emit_tiles(emitter *e, const struct tile_pass *pass);
-void emit_blocks(emitter *e, const struct block_plan *plan);
-
-/* The passes, in order. */
-fused_kernel fuse_parts(const planner *p, const bundle *parts);
-void specialize_sizes(fused_kernel *k);
-void merge_equal_arguments(fused_kernel *k);
-/* Drops the arguments that nothing uses, and makes the rest the kernel's parameter. */
-void lay_out_parameters(fused_kernel *k);
-/* For a kernel that may start before the one before it ends. `has_successor` lets the next do the same. */
-void await_predecessor(fused_kernel *k, bool has_successor);
-/* Brings private arrays into registers, and cleans up. */
-void optimize_kernel(kfjit *jit, fused_kernel *k);
-/* Must follow await_predecessor. */
-void avoid_read_only_cache(fused_kernel *k);
-
-typedef LIST(LLVMValueRef) call_list;
-/* The calls that stand for arguments. */
-call_list argument_calls(LLVMModuleRef module);
-kfjit_key hash_of_module(LLVMModuleRef module);
+void fuse(lowering *k);
+void exchange_halos(lowering *k);
+void transfer_patches(lowering *k);
+void internalize(lowering *k);
+void pack(lowering *k);
+void specialize(lowering *k);
+void merge_arguments(lowering *k);
+void lay_out_parameters(lowering *k);
+void overlap(lowering *k);
+void optimize(lowering *k);
+void delay_stores(lowering *k);
 
 #endif

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 enum {
+  MOST_PLAN_BYTES = 64 << 20,
   SAVED_PLANS_PER_KEY = 8,
   /* For each sequence of kernels. Later sizes share code that takes them as arguments. */
   SPECIALIZED_PLANS = 3
@@ -110,7 +111,14 @@ static kf_status compile(kf_device *device, const plan_query *query, cached_plan
   code_client client = {.device = device, .cancelled = query->cancelled};
   kfjit_code_store store = code_cache_store(&client);
   kfjit_plan *plan = NULL;
-  KF_TRY(kfjit_plan_create(device->jit, &query->region, &options, &store, &plan));
+  char *given = NULL;
+  size_t size;
+  if (*device->settings.plan_file)
+    KF_TRY(kf_read_file(device->settings.plan_file, MOST_PLAN_BYTES, &given, &size));
+  options.plan = given;
+  kf_status status = kfjit_plan_create(device->jit, &query->region, &options, &store, &plan);
+  free(given);
+  KF_TRY(status);
   entry->plan = plan;
   device->plans.made++;
   return attach_code(device, query, entry);

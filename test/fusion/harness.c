@@ -169,8 +169,9 @@ void reopen(const char *variable, const char *value) {
 
 /* The tests are about the queue, so they do not leave fusion to the cost model. */
 static void reset_environment(void) {
-  static const char *const variables[] = {"KFUSE_DISABLE",         "KFUSE_LOG",    "KFUSE_DUMP",
-                                          "KFUSE_WORKSPACE_LIMIT", "KFUSE_DEVICE", "KFUSE_CACHE_LIMIT"};
+  static const char *const variables[] = {
+      "KFUSE_DISABLE",         "KFUSE_LOG",    "KFUSE_DUMP",       "KFUSE_PLAN",
+      "KFUSE_WORKSPACE_LIMIT", "KFUSE_DEVICE", "KFUSE_CACHE_LIMIT"};
   for (size_t i = 0; i < sizeof variables / sizeof *variables; i++) unsetenv(variables[i]);
   setenv("KFUSE_CACHE_DIR", scratch_folder, 1);
   setenv("KFUSE_POLICY", "always", 1);

@@ -32,6 +32,13 @@ KERNEL reverse_through_shared(const u32 *in, u32 *out, int offset) {
 KERNEL increment_at(unsigned long long address, int n) {
   if (gid() < n) ((u32 *)address)[gid()]++;
 }
+KERNEL add_up(const u32 *in, u32 *total, int n) {
+  if (gid() < n) atomicAdd(total, in[gid()]);
+}
+KERNEL smooth_where_odd(const u32 *in, const u32 *mask, u32 *out, int n) {
+  int i = gid();
+  if (i > 0 && i < n - 1 && mask[i] % 2) out[i] = in[i - 1] + 2 * in[i] + 3 * in[i + 1];
+}
 KERNEL increment_range(u32 *begin, u32 *end) {
   if (begin + gid() < end) begin[gid()]++;
 }

@@ -8,11 +8,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PASS = 256, PRINT, FUSE, ALWAYS, SPECIALIZE, HURRIED, TARGET, ARCHITECTURE, DRIVER };
+enum { PASS = 256, PRINT, FUSE, LOWER, PLAN, IR, ALWAYS, SPECIALIZE, HURRIED, TARGET, ARCHITECTURE, DRIVER };
 
 typedef struct request {
   int action;
-  const char *subject, *path;
+  const char *subject, *path, *plan_path, *ir_path;
   kfjit_options options;
   kf_device_info device;
 } request;
@@ -22,7 +22,10 @@ static error_t parse_option(int key, char *argument, struct argp_state *state) {
   switch (key) {
   case PASS:
   case PRINT:
+  case LOWER:
   case FUSE: input->action = key, input->subject = argument; return 0;
+  case PLAN: input->plan_path = argument; return 0;
+  case IR: input->ir_path = argument; return 0;
   case ALWAYS: input->options.always = true; return 0;
   case SPECIALIZE: input->options.specialize = true; return 0;
   case HURRIED: input->options.hurried = true; return 0;
@@ -33,7 +36,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state) {
   case DRIVER: input->device.driver_version = strtoul(argument, NULL, 10); return 0;
   case ARGP_KEY_ARG: input->path = argument; return state->arg_num ? ARGP_ERR_UNKNOWN : 0;
   case ARGP_KEY_END:
-    if (!input->action) argp_error(state, "give one of --pass, --print and --fuse");
+    if (!input->action) argp_error(state, "give one of --pass, --print, --fuse and --lower");
     return 0;
   default: return ARGP_ERR_UNKNOWN;
   }
@@ -69,9 +72,23 @@ static kf_status print_module(kfjit_module *module, const char *what) {
   return KF_OK;
 }
 
+static kf_status fuse(const request *input, kfjit *jit, const char *image, size_t size) {
+  char *plan = NULL, *ir = NULL;
+  size_t ignored;
+  kf_status status = input->plan_path ? kf_read_file(input->plan_path, INT32_MAX, &plan, &ignored) : KF_OK;
+  if (!status && input->ir_path) status = kf_read_file(input->ir_path, INT32_MAX, &ir, &ignored);
+  fusion_request asked = {.options = input->options, .ir = ir};
+  asked.options.plan = plan;
+  *(input->action == FUSE ? &asked.stage : &asked.passes) = input->subject;
+  if (!status) status = print_fusion(jit, image, size, asked);
+  free(plan);
+  free(ir);
+  return status;
+}
+
 static kf_status perform(const request *input, kfjit *jit, const char *image, size_t size) {
   if (input->action == PASS) return kfjit_print_after(jit, image, size, input->subject, stdout);
-  if (input->action == FUSE) return print_fusion(jit, image, size, input->subject, input->options);
+  if (input->action != PRINT) return fuse(input, jit, image, size);
   kfjit_module *module;
   KF_TRY(kfjit_module_load(jit, image, size, &module));
   kf_status status = print_module(module, input->subject);
@@ -84,8 +101,11 @@ int main(int argc, char **argv) {
       {"pass", PASS, "NAME,...", 0, "run these passes of loading, and print the IR", 0},
       {"print", PRINT, "WHAT", 0, "load, and print the normal form of the `kernels`, or their unfused `code`",
        0},
-      {"fuse", FUSE, "STAGE", 0, "plan the launches in the file's comments, and print the `plan` or a dump",
-       0},
+      {"fuse", FUSE, "STAGE", 0,
+       "plan the launches in the file's comments, and print a `summary`, the `plan` or a dump", 0},
+      {"lower", LOWER, "NAME,...", 0, "run only these passes of a plan's lowering, and print the IR", 0},
+      {"plan", PLAN, "FILE", 0, "take this plan, rather than the one in the comments or the search's", 0},
+      {"ir", IR, "FILE", 0, "with --lower, start from the IR that an earlier pass printed", 0},
       {"always", ALWAYS, NULL, 0, "fuse without weighing cost", 0},
       {"specialize", SPECIALIZE, NULL, 0, "compile sizes in", 0},
       {"hurried", HURRIED, NULL, 0, "make the plan that a first call gets", 0},

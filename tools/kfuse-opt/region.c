@@ -1,5 +1,6 @@
 #include "region.h"
 
+#include "planner/inspect.h"
 #include "support/status.h"
 #include <ctype.h>
 #include <inttypes.h>
@@ -20,6 +21,7 @@ typedef struct script {
   uint32_t name_count;
   kfjit_key compiled[MOST];
   uint32_t compiled_count;
+  FILE *plan; /* gathers the lines of a plan in the comments */
 } script;
 
 static char *next_word(char **rest) { return strtok_r(NULL, " \t\r", rest); }
@@ -68,6 +70,7 @@ static kf_status read_launch(script *s, const char *name, char **rest) {
 
 static kf_status read_line(script *s, char *line) {
   char *rest = NULL;
+  if (!strncmp(line, ";|", 2)) return fprintf(s->plan, "%s\n", line + 2) < 0 ? kf_out_of_memory() : KF_OK;
   const char *comment = strtok_r(line, " ", &rest),
              *verb = comment && !strcmp(comment, ";") ? next_word(&rest) : NULL,
              *name = verb ? next_word(&rest) : NULL;
@@ -117,7 +120,7 @@ static const char *buffer_name(const script *s, const kfjit_buffer *buffer) {
   return number < s->name_count ? s->names[number] : "?";
 }
 
-static void print_plan(const script *s, const kfjit_plan *plan) {
+static void print_summary(const script *s, const kfjit_plan *plan) {
   static const char *const places[] = {"memory", "shared", "registers"};
   printf("steps: %u, workspace: %" PRIu64 "%s\n", plan->step_count, plan->workspace_bytes,
          plan->provisional ? ", provisional" : "");
@@ -139,25 +142,44 @@ static void print_plan(const script *s, const kfjit_plan *plan) {
            r->buffer < 0 ? "nothing" : buffer_name(s, &plan->buffers[r->buffer]), r->reason);
 }
 
-kf_status print_fusion(kfjit *jit, const char *text, size_t size, const char *stage, kfjit_options options) {
-  script *s = calloc(1, sizeof *s);
-  char *lines = strndup(text, size), *rest = NULL;
-  kf_status status = s && lines ? kfjit_module_load(jit, text, size, &s->module) : kf_out_of_memory();
-  if (!status)
-    s->region =
-        (kfjit_region){s->launches, s->values, s->discards, .find_allocation = find_allocation, .context = s};
-  for (char *line = status ? NULL : strtok_r(lines, "\n", &rest); line && !status;
-       line = strtok_r(NULL, "\n", &rest))
-    status = read_line(s, line);
+static kf_status print_result(kfjit *jit, script *s, fusion_request asked) {
+  if (asked.passes && !asked.options.plan) return kf_fail(KF_INVALID_ARGUMENT, "--lower needs a plan");
+  if (asked.passes)
+    return kfjit_print_lowered(jit, &s->region, &asked.options, asked.passes, asked.ir, stdout);
+  asked.options.dump = strcmp(asked.stage, "summary") ? print_dump : NULL;
+  asked.options.context = (void *)asked.stage;
   kfjit_plan *plan = NULL;
-  options.dump = strcmp(stage, "plan") ? print_dump : NULL;
-  options.context = (void *)stage;
-  if (!status)
-    status = kfjit_plan_create(jit, &s->region, &options, &(kfjit_code_store){find_code, add_code, s}, &plan);
-  if (!status && !options.dump) print_plan(s, plan);
+  KF_TRY(kfjit_plan_create(jit, &s->region, &asked.options,
+                           &(kfjit_code_store){.find = find_code, .add = add_code, .context = s}, &plan));
+  if (!asked.options.dump) print_summary(s, plan);
   kfjit_plan_destroy(plan);
-  if (s) kfjit_module_destroy(s->module);
+  return KF_OK;
+}
+
+static kf_status read_script(kfjit *jit, script *s, const char *text, size_t size, char *lines) {
+  KF_TRY(kfjit_module_load(jit, text, size, &s->module));
+  s->region = (kfjit_region){.launches = s->launches,
+                             .values = s->values,
+                             .discards = s->discards,
+                             .find_allocation = find_allocation,
+                             .context = s};
+  char *rest = NULL;
+  for (char *line = strtok_r(lines, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+    KF_TRY(read_line(s, line));
+  return fflush(s->plan) ? kf_out_of_memory() : KF_OK;
+}
+
+kf_status print_fusion(kfjit *jit, const char *text, size_t size, fusion_request asked) {
+  static script s;
+  char *lines = strndup(text, size), *plan = NULL;
+  size_t plan_size = 0;
+  s.plan = open_memstream(&plan, &plan_size);
+  kf_status status = lines && s.plan ? read_script(jit, &s, text, size, lines) : kf_out_of_memory();
+  if (plan_size && !asked.options.plan) asked.options.plan = plan;
+  if (!status) status = print_result(jit, &s, asked);
+  kfjit_module_destroy(s.module);
+  if (s.plan) (void)fclose(s.plan);
+  free(plan);
   free(lines);
-  free(s);
   return status;
 }

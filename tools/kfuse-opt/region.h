@@ -3,6 +3,7 @@
  *   ; LAUNCH: kernel GRID BLOCK ARGUMENT...    a shape is X, XxY or XxYxZ, and a block may end in /SHARED
  *   ; DISCARD: name
  *   ; ALLOCATE: name BYTES                     makes the extent known
+ *   ;| TEXT                                    a line of a plan, which takes the place of the search
  *
  * An argument is an integer, or a buffer's name with an optional +BYTES. */
 #ifndef KFUSE_OPT_REGION_H
@@ -10,8 +11,13 @@
 
 #include "fusion.h"
 
-/* Plans the launches, and prints the dumps whose names start with `stage`, or for "plan" the plan itself. */
-KF_MUST_USE kf_status print_fusion(kfjit *jit, const char *text, size_t size, const char *stage,
-                                   kfjit_options options);
+typedef struct fusion_request {
+  kfjit_options options;
+  const char *stage;  /* prints the dumps whose names start with this, or the "summary" */
+  const char *passes; /* or else runs only these, from `ir` unless that is NULL */
+  const char *ir;
+} fusion_request;
+
+KF_MUST_USE kf_status print_fusion(kfjit *jit, const char *text, size_t size, fusion_request asked);
 
 #endif

@@ -117,6 +117,7 @@ KERNEL exit_then_barrier(const u32 *a, u32 *o, int n) {  // n is a multiple of 3
 }
 
 // Threads that reach other threads' elements.
+KERNEL squared_index(const u32 *a, u32 *o, int n) { int i = gid(); if (i < n) o[i] = a[i * i % n]; }
 KERNEL smooth(const u32 *a, u32 *o, int n) {
   int i = gid();
   if (i > 0 && i < n - 1) o[i] = a[i - 1] + 2 * a[i] + 3 * a[i + 1];

@@ -1,0 +1,60 @@
+/* Taint follows operands to a fixed point, around loops too. It does not follow control: a phi of constants
+ * under a tainted branch stays clean, so each question says for itself what a tainted branch means. */
+#include "analysis/taint.h"
+
+static bool has_tainted_operand(const node *n, const bool *tainted) {
+  EACH (operand, n->operands)
+    if (*operand >= 0 && tainted[*operand]) return true;
+  return false;
+}
+
+void spread_taint(const flow *f, bool *tainted) {
+  for (bool changed = true; changed;) {
+    changed = false;
+    for (int n = 0; n < f->nodes.count; n++)
+      if (!tainted[n] && has_tainted_operand(&f->nodes.at[n], tainted)) tainted[n] = changed = true;
+  }
+}
+
+static const bool *find_tainted_by_memory(const flow *f) {
+  bool *tainted = NEW(bool, f->nodes.count);
+  for (int n = 0; n < f->nodes.count; n++) tainted[n] = is_access(&f->nodes.at[n]);
+  spread_taint(f, tainted);
+  return tainted;
+}
+
+const bool *tainted_by_memory(const flow *f) { return REMEMBERED(find_tainted_by_memory(f), (intptr_t)f); }
+
+static bool has_tainted_address(const flow *f, const node *n) {
+  if (n->role == ROLE_COPY || n->role == ROLE_FILL) return has_tainted_operand(n, tainted_by_memory(f));
+  int address = is_access(n) ? n->operands.at[pointer_operand(n)] : -1;
+  return address >= 0 && tainted_by_memory(f)[address];
+}
+
+static bool leaves_loop(const flow *f, int b) {
+  const block *it = &f->blocks.at[b];
+  return it->successor[1] >= 0 &&
+         (!loop_holds(f, it->loop, it->successor[0]) || !loop_holds(f, it->loop, it->successor[1]));
+}
+
+static bool find_misleading_node(const summary *s) {
+  const flow *f = s->flow;
+  for (int n = 0; n < f->nodes.count; n++) {
+    const node *it = &f->nodes.at[n];
+    const site *at = s->site_at[n] < 0 ? NULL : &s->sites.at[s->site_at[n]];
+    if (at ? !at->offsets || (!at->movable && has_tainted_address(f, it)) : has_tainted_address(f, it))
+      return true;
+    if (it->opcode == LLVMBr && leaves_loop(f, it->block) && s->turns[loop_of_node(f, n)] == UNBOUNDED &&
+        has_tainted_operand(it, tainted_by_memory(f)))
+      return true;
+  }
+  return s->traps;
+}
+
+bool data_can_mislead(const summary *s) { return REMEMBERED(find_misleading_node(s), (intptr_t)s); }
+
+const char *why_inexact(const summary *s, const site *at) {
+  return has_tainted_address(s->flow, &s->flow->nodes.at[at->node])
+             ? "an index into it comes from data"
+             : "an index into it is not an affine function of the thread and its loop counters";
+}

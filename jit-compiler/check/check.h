@@ -1,0 +1,22 @@
+/* The checker. It reads a plan and the analysis, and nothing of the search that made the plan. */
+#ifndef KFUSE_JIT_CHECK_CHECK_H
+#define KFUSE_JIT_CHECK_CHECK_H
+
+#include "plan/plan.h"
+
+/* How the reason begins where a plan is wrong. Any other says that isl could not decide. */
+#define FAILED_CHECK "the plan failed its check: "
+
+typedef struct fault {
+  int kernel; /* that is to blame, or NONE */
+  refusal why;
+} fault;
+
+typedef LIST(fault) fault_list;
+
+/* None if the plan leaves the same bytes as the recorded launches. */
+fault_list check_plan(const plan *whole);
+/* For a plan that somebody has written: ends the run with the first fault as an error. */
+void require_no_faults(fault_list faults);
+
+#endif

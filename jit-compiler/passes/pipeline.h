@@ -1,0 +1,23 @@
+/* Runs the passes. */
+#ifndef KFUSE_JIT_PASSES_PIPELINE_H
+#define KFUSE_JIT_PASSES_PIPELINE_H
+
+#include "passes/passes.h"
+
+/* With an empty module, or with `ir`, which is what an earlier pass has dumped. */
+lowering *lowering_begin(kfjit *jit, const kfjit_options *options, const region *r, const kernel *k,
+                         const char *ir);
+/* Takes a lowering. The scope does this anyway, but a long region would keep a module for each kernel until
+ * then. */
+void lowering_end(void *k);
+
+/* Runs the passes that shape the code, and returns its key. */
+kfjit_key shape_kernel(lowering *k);
+/* Runs the rest, which take far longer. */
+void finish_kernel(lowering *k);
+/* Runs those that commas separate in `names`. */
+void run_passes_by_name(lowering *k, const char *names);
+/* The IR, in the scope's memory. */
+const char *print_lowering(lowering *k);
+
+#endif

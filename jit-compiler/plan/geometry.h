@@ -1,0 +1,98 @@
+/* What a part's numbers and maps mean: its tiles, its visits and the virtual threads that they run. Nothing
+ * here judges a plan. */
+#ifndef KFUSE_JIT_PLAN_GEOMETRY_H
+#define KFUSE_JIT_PLAN_GEOMETRY_H
+
+#include "plan/plan.h"
+
+static inline const launch *launch_in(const region *r, const instance *it) {
+  return &r->launches.at[it->launches.at[0]];
+}
+static inline int site_index(const summary *s, const site *at) { return (int)(at - s->sites.at); }
+/* In their order. */
+int_list launches_of(const part *p);
+/* Part by part. */
+int_list launches_of_kernel(const kernel *k);
+/* The piece as it is in one turn of a loop. */
+const piece *piece_in_turn(const piece *it, int turn);
+
+/* Tiles. */
+
+static inline bool is_ring(const part *p, int axis) { return interval_size(p->along[axis].ring) > 0; }
+static inline bool is_swept(const part *p, int axis) { return p->sweep.rows && axis == p->axes - 1; }
+static inline int tile_side(const part *p, int axis) {
+  return is_swept(p, axis) ? p->sweep.rows : p->along[axis].threads * p->along[axis].patch;
+}
+static inline int tile_step(const part *p, int axis) {
+  return tile_side(p, axis) - p->along[axis].halo[0] - p->along[axis].halo[1];
+}
+static inline int patch_cells(const part *p) {
+  return p->along[0].patch * p->along[1].patch * p->along[2].patch;
+}
+/* Of a tile, and of the real blocks. */
+static inline int tile_threads(const part *p) {
+  return p->along[0].threads * p->along[1].threads * p->along[2].threads;
+}
+static inline int part_threads(const part *p) { return tile_threads(p) / p->split; }
+static inline int64_t part_blocks(const part *p) {
+  return p->along[0].tiles * p->along[1].tiles * p->along[2].tiles * p->split;
+}
+int kernel_threads(const kernel *k);
+int64_t kernel_blocks(const kernel *k);
+margin halo_of(const part *p);
+bool is_blank(const margin *m);
+/* Whether a tile computes cells that another owns. On a ring, the last tile does. */
+bool recomputes_cells(const part *p);
+/* The cells along an axis that some tile owns. */
+interval owned_cells(const part *p, int axis);
+/* The cells along an axis that a tile loads, computes or stores, from its corner; ghosts aside. */
+interval tile_span(const part *p, int axis);
+isl_set *cells_in(const interval box[AXES]);
+/* NULL if the part has no interior. */
+isl_set *interior_cells(const part *p);
+
+/* Arrays of cells. */
+
+/* The buffer's, or NULL. */
+array *cell_array(const part *p, int b);
+/* A tap's distance along an axis, the short way round a ring. */
+int tap_distance(const part *p, const tap *it, int axis);
+static inline int cell_bytes(const region *r, const array *a) {
+  return (int)a->layout.pitch[0] * r->buffers.at[a->buffer].unit;
+}
+/* What is certain of the alignment of a patch's rows, in bytes. */
+int row_alignment(const region *r, const part *p, const array *a);
+/* In shared memory, an array has the tile's cells with its ghosts around them. */
+static inline int padded_side(const part *p, const array *a, int axis) {
+  return tile_side(p, axis) + a->ghosts.side[axis][0] + a->ghosts.side[axis][1];
+}
+int64_t array_bytes(const region *r, const part *p, const array *a);
+/* The launches' own shared memory, which they take turns with, and then the arrays. */
+int own_shared_bytes(const part *p);
+int part_shared_bytes(const region *r, const part *p);
+
+/* Visits. */
+
+static inline int lanes_of(const part *p) { return p->along[0].threads % WARP ? p->along[0].threads : WARP; }
+/* How many of a visit's coordinates name its thread, warp or block. */
+static inline int team_prefix(team size) {
+  return size == TEAM_THREAD ? FIRST_COUNTER : size == TEAM_WARP ? LANE : AXES;
+}
+/* Visit to its cell and counters, for every real thread and each cell of its patch. Rings and sweeps aside.
+ */
+isl_map *cell_of_visit(const part *p);
+/* Visit to point, for the visits that happen. Counters below the cut are free unless the piece is resident.
+ */
+isl_map *points_of(const part *p, const piece *it);
+/* The visits that own what they compute, or NULL if all do. */
+isl_set *owning_visits(const part *p, const piece *it);
+/* The visits of every real thread, with any counters and repeat. */
+isl_set *all_visits(const part *p);
+isl_set *visits_outside_loops(void);
+/* Those at which a resident instance gets to a site, with any repeat. */
+isl_set *visits_to(const part *p, const instance *host, const site *at);
+/* Visit to the first element that the site reaches there, or to all of them. */
+isl_map *visit_first_element(const region *r, const part *p, const instance *it, const site *s);
+isl_map *visit_elements(const region *r, const part *p, const instance *it, const site *s);
+
+#endif

@@ -1,0 +1,169 @@
+/* The whole flow for one region: analysis, search, checker, passes and target.
+ *
+ * A plan may still fall short at the end: the checker rejects it, or the driver says that a kernel spills.
+ * The groups at fault then back off and the plan is assembled again. Each round leaves fewer registers or
+ * fewer launches to some group, so this ends, at the latest with every launch as recorded. */
+#include "check/check.h"
+#include "passes/pipeline.h"
+#include "plan/text.h"
+#include "planner/export.h"
+#include "search/groups.h"
+#include "search/policy.h"
+#include "target/target.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { FIRST_WITH_CLUSTERS = 90 };
+
+typedef struct planning {
+  kfjit *jit;
+  const kfjit_region *recorded;
+  const kfjit_options *options;
+  const kfjit_code_store *store;
+  const policy *policy;
+  kfjit_step *steps; /* for each kernel of the plan at hand */
+  kfjit_plan *result;
+} planning;
+
+typedef struct compilation {
+  const planning *planning;
+  const region *region;
+  const kernel *kernel;
+  kfjit_step *step;
+} compilation;
+
+static void dump(const kfjit_options *options, const char *name, const char *text) {
+  options->dump(options->context, name, text, strlen(text));
+}
+
+static kfjit_resources compile(const planning *it, lowering *k, kfjit_key key) {
+  kfjit_resources resources = {0};
+  if (it->store->find(it->store->context, key, &resources)) return resources;
+  finish_kernel(k);
+  scope_poll();
+  kfjit_code *code = NEW(kfjit_code, 1);
+  require(it->jit->target->lower(it->jit, k->module, code));
+  scope_defer(code->bytes, free);
+  if (it->options->dump && it->jit->target == &kfjit_nvptx_target)
+    dump(it->options, "fused.ptx", code->bytes);
+  require(it->store->add(it->store->context, key, code, &resources));
+  return resources;
+}
+
+/* Such a kernel has local memory whether or not it spills. */
+static bool has_stack(const kernel *k) {
+  EACH (p, k->parts)
+    EACH (it, (*p)->instances)
+      if (it->piece->summary->flow->has_stack || it->piece->summary->traps) return true;
+  return false;
+}
+
+static void compile_kernel(void *context) {
+  const compilation *c = context;
+  const planning *it = c->planning;
+  lowering *k = lowering_begin(it->jit, it->options, c->region, c->kernel, NULL);
+  c->step->code = shape_kernel(k);
+  c->step->shared = k->shared_bytes, c->step->words = k->words.at, c->step->word_count = k->words.count;
+  if (c->step->shared > it->jit->device.shared_per_block)
+    refuse("together they need more shared memory than a block can have");
+  kfjit_resources resources = compile(it, k, c->step->code);
+  lowering_end(k);
+  if (resources.local_bytes > it->policy->tolerated_spill && !has_stack(c->kernel))
+    refuse("the fused kernel runs out of registers");
+}
+
+/* Checks the plan, and if it passes compiles it into the steps. */
+static fault_list realize(planning *it, const plan *whole) {
+  if (it->options->dump) dump(it->options, "plan", print_plan(whole));
+  fault_list faults = check_plan(whole);
+  if (faults.count) return faults;
+  it->steps = NEW(kfjit_step, whole->kernels.count);
+  for (int i = 0; i < whole->kernels.count; i++) {
+    compilation c = {
+        .planning = it, .region = whole->region, .kernel = &whole->kernels.at[i], .step = &it->steps[i]};
+    refusal why = c.kernel->parts.count ? attempt(compile_kernel, &c) : NO_REFUSAL;
+    if (why.reason) PUSH(faults, (fault){.kernel = i, .why = why});
+  }
+  return faults;
+}
+
+static group_list without_faults(search *s, const assembly *made, group_list groups, fault_list faults) {
+  refusal *why = NEW(refusal, groups.count);
+  bool blames_nobody = false;
+  EACH (it, faults) {
+    int_list blamed = it->kernel == NONE ? (int_list){0} : made->groups_of[it->kernel];
+    EACH (g, blamed) why[*g] = it->why;
+    blames_nobody |= !blamed.count;
+    int_list launches = blamed.count ? groups.at[blamed.at[0]].launches : groups.at[0].launches;
+    if (ir_skip(it->why.reason, FAILED_CHECK)) note_refusal(s, launches.at[0], *LAST(launches), it->why);
+  }
+  group_list rest = {0};
+  for (int l = 0; blames_nobody && l < s->region->launches.count; l++) PUSH(rest, as_recorded(s, l));
+  for (int g = 0; !blames_nobody && g < groups.count; g++) {
+    group_list replacement =
+        why[g].reason ? back_off(s, &groups.at[g], why[g]) : (group_list){.at = &groups.at[g], .count = 1};
+    EACH (one, replacement) PUSH(rest, *one);
+  }
+  return rest;
+}
+
+static void search_for_plan(planning *it) {
+  const kfjit_options *options = it->options;
+  double allowed = options->hurried ? it->policy->hurried_seconds : it->policy->patient_seconds;
+  scope_allow_seconds(allowed);
+  search s = {.region = analyze_region(it->recorded),
+              .device = &it->jit->device,
+              .policy = it->policy,
+              .workspace_limit = options->workspace_limit,
+              .hurried = options->hurried,
+              .overlaps_launches = it->jit->overlaps_launches};
+  group_list groups = find_groups(&s);
+  for (;;) {
+    assembly made = assemble_plan(&s, groups);
+    s.left_for_later |= scope_allow_seconds(INFINITY) <= 0 && options->hurried;
+    fault_list faults = realize(it, &made.plan);
+    if (!faults.count) {
+      explain_plan(&s, &made, groups);
+      it->result = export_plan(&made.plan, it->steps, s.refusals.at, s.refusals.count);
+      it->result->provisional = s.left_for_later;
+      it->result->doubtful = is_doubtful(&s, &made);
+      return;
+    }
+    bool fuses = false;
+    EACH (k, made.plan.kernels) fuses |= k->parts.count;
+    INVARIANT(fuses);
+    scope_allow_seconds(allowed);
+    groups = without_faults(&s, &made, groups, faults);
+  }
+}
+
+static void take_given_plan(planning *it) {
+  const plan *whole = parse_plan(analyze_region(it->recorded), it->options->plan);
+  bool has_clusters =
+      it->jit->target == &kfjit_nvptx_target && it->jit->device.compute_capability >= FIRST_WITH_CLUSTERS;
+  EACH (k, whole->kernels) {
+    k->early &= it->jit->overlaps_launches;
+    EACH (p, k->parts)
+      if ((*p)->cluster > 1 && !has_clusters)
+        require(kf_fail(KF_UNSUPPORTED, "the plan has clusters, which this device lacks"));
+  }
+  require_no_faults(realize(it, whole));
+  it->result = export_plan(whole, it->steps, NULL, 0);
+}
+
+static void make_plan(void *context) {
+  planning *it = context;
+  scope_watch(it->options->cancelled);
+  (it->options->plan ? take_given_plan : search_for_plan)(it);
+}
+
+kf_status kfjit_plan_create(kfjit *jit, const kfjit_region *recorded, const kfjit_options *options,
+                            const kfjit_code_store *store, kfjit_plan **result) {
+  planning it = {
+      .jit = jit, .recorded = recorded, .options = options, .store = store, .policy = policy_for(options)};
+  kf_status status = kfjit_run(jit, make_plan, &it);
+  if (status) kfjit_plan_destroy(it.result);
+  *result = status ? NULL : it.result;
+  return status;
+}

@@ -1,0 +1,172 @@
+/* Starting from the anchor, each launch that depends on those placed, or they on it, takes the first way of
+ * spreading it under which no dependence leaves a block. Barriers, storage and the estimate then follow. */
+#include "search/blocks/blocks.h"
+
+#include "search/policy.h"
+#include <stdlib.h>
+
+enum { MOST_INSTANCES = 160, MOST_INSTRUCTIONS = 12000, MOST_LIGHT_INSTRUCTIONS = 150 };
+/* Parameters for the grid, and for each launch beyond its fields. */
+enum { GRID_WORDS = 8, LAUNCH_WORDS = 2 };
+
+typedef struct trial {
+  block_draft draft;
+  group *group;
+  progress progress;
+} trial;
+
+static bool try_to_add(block_draft *d, member_list candidates, refusal *why) {
+  EACH (it, candidates)
+    EACH (placed, d->members) {
+      bool is_later = it->launch > placed->launch;
+      refusal reason = NO_REFUSAL;
+      if (team_between(d, is_later ? placed : it, is_later ? it : placed, &reason) < TEAM_GRID) continue;
+      if (!why->reason) *why = reason;
+      return false;
+    }
+  if (d->members.count + candidates.count > MOST_INSTANCES) refuse("the fused code would be too large");
+  EACH (it, candidates) PUSH(d->members, *it);
+  return candidates.count;
+}
+
+static void add_launch(trial *t, int_list placed, int l) {
+  block_draft *d = &t->draft;
+  const region *r = d->s->region;
+  refusal why = NO_REFUSAL;
+  if (try_to_add(d, as_resident(d, l), &why)) return;
+  /* A short phase keeps its data in registers. A long one would not, so attaching comes before it. */
+  enum { SHORT_PHASE, ATTACHED, LONG_PHASE };
+  for (int way = SHORT_PHASE; way <= LONG_PHASE; way++)
+    EACH (leader, placed)
+      EACH (use, r->launches.at[l].uses) {
+        if (!usage_of(&r->launches.at[*leader], use->buffer)) continue;
+        member_list candidates = (way == ATTACHED ? as_attached : as_phase)(d, l, *leader, use->buffer);
+        if (way != ATTACHED && candidates.count &&
+            (candidates.at->piece->repeats > MOST_SHORT_PHASE) != (way == LONG_PHASE))
+          continue;
+        if (try_to_add(d, candidates, &why)) return;
+      }
+  if (why.reason) t->progress = NO_ORDER;
+  refuse_over(why.buffer, why.reason                               ? why.reason
+                          : r->launches.at[l].summary->flow->rigid ? "each needs its own shape of block"
+                                                                   : "their threads cannot be matched up");
+}
+
+static bool has_loop_around_a_site(const summary *s) {
+  EACH (it, s->sites)
+    if (block_depth(s->flow, it->block) > 0) return true;
+  return false;
+}
+
+/* The anchor is the launch that is least free to follow others, and of those the largest. */
+static bool is_better_anchor(const summary *a, const summary *b) {
+  if (a->flow->rigid != b->flow->rigid) return a->flow->rigid;
+  if (!a->flow->rigid && has_loop_around_a_site(a) != has_loop_around_a_site(b))
+    return has_loop_around_a_site(a);
+  return (double)grid_blocks(a->launch) * (double)block_threads(a->launch) >
+         (double)grid_blocks(b->launch) * (double)block_threads(b->launch);
+}
+
+typedef enum tie { UNRELATED, SHARES_A_BUFFER, DEPENDS, MUST_BE_RESIDENT } tie;
+
+static tie tie_to(const region *r, int_list placed, int l) {
+  tie closest = r->launches.at[l].summary->flow->rigid ? MUST_BE_RESIDENT : UNRELATED;
+  int ignored = 0;
+  EACH (other, placed) {
+    if (launches_conflict(&r->launches.at[*other], &r->launches.at[l], &ignored))
+      closest = MAX(closest, DEPENDS);
+    EACH (use, r->launches.at[l].uses)
+      if (usage_of(&r->launches.at[*other], use->buffer)) closest = MAX(closest, SHARES_A_BUFFER);
+  }
+  return closest;
+}
+
+static int by_launch(const void *a, const void *b) {
+  const member *first = a, *second = b;
+  return first->launch != second->launch ? first->launch - second->launch
+                                         : first->instance.site - second->instance.site;
+}
+
+static void place_launches(trial *t) {
+  block_draft *d = &t->draft;
+  const region *r = d->s->region;
+  int_list launches = t->group->launches, placed = {0};
+  int next = launches.at[0];
+  EACH (l, launches) {
+    if (!r->launches.at[*l].summary) refuse(r->launches.at[*l].alone);
+    if (is_better_anchor(r->launches.at[*l].summary, r->launches.at[next].summary)) next = *l;
+  }
+  d->anchor = r->launches.at[next].summary;
+  for (int axis = 0; axis < AXES; axis++)
+    d->part->along[axis].tiles = d->anchor->launch->grid[axis],
+    d->part->along[axis].threads = (int)d->anchor->launch->block[axis];
+  t->progress = NO_MAPPING;
+  while (next != NONE) {
+    add_launch(t, placed, next);
+    PUSH(placed, next);
+    next = NONE;
+    EACH (l, launches)
+      if (list_find(placed, *l) == NONE && (next == NONE || tie_to(r, placed, *l) > tie_to(r, placed, next)))
+        next = *l;
+  }
+  qsort(d->members.at, d->members.count, sizeof(member), by_launch);
+}
+
+static void add_instances(block_draft *d) {
+  EACH (it, d->members) {
+    EACH (host, d->members) {
+      if (!is_attached(it) || host->launch != it->position) continue;
+      it->instance.host = (int)(host - d->members.at);
+      host->piece->sites[it->instance.site].hosts = true;
+    }
+    PUSH(d->part->instances, it->instance);
+  }
+}
+
+/* Where nothing is shared beyond a warp, a grid too small for the device is spread over more, smaller blocks.
+ */
+static int split_for(const block_draft *d) {
+  if (own_shared_bytes(d->part)) return 1;
+  EACH (it, d->members) {
+    if (it->instance.barrier == TEAM_BLOCK) return 1;
+    EACH (n, it->piece->summary->flow->nodes)
+      if (n->role == ROLE_BARRIER) return 1;
+  }
+  int split = 1;
+  while (tile_threads(d->part) % (2 * split * WARP) == 0 &&
+         2 * split * part_blocks(d->part) <= d->s->device->processors)
+    split *= 2;
+  return split;
+}
+
+static void find_schedule(void *context) {
+  trial *t = context;
+  block_draft *d = &t->draft;
+  group *g = t->group;
+  place_launches(t);
+  t->progress = NO_ORDER;
+  place_barriers(d);
+  t->progress = NO_ROOM_OR_GAIN;
+  place_sites(d, g);
+  add_instances(d);
+  candidate it = {.part = d->part, .launches = g->launches, .words = GRID_WORDS};
+  double size = unroll_loops(d);
+  EACH (l, g->launches)
+    it.words += (int)d->s->region->launches.at[*l].recorded->kernel->field_count + LAUNCH_WORDS;
+  if (it.words > MOST_PLANNED_WORDS) refuse(TOO_MANY_PARAMETERS);
+  if ((size > MOST_INSTRUCTIONS && g->launches.count > 1) || part_blocks(d->part) > INT32_MAX)
+    refuse("the fused code would be too large");
+  EACH (one, d->members)
+    if (one->instance.barrier && !d->anchor->flow->rigid && !may_use_barriers(d->s)) refuse(NO_GAIN);
+  d->part->split = split_for(d);
+  estimate_blocks(d, g->back_offs, &it);
+  it.light = size < MOST_LIGHT_INSTRUCTIONS && !part_shared_bytes(d->s->region, d->part);
+  *g = (group){.launches = g->launches, .seconds = it.seconds, .back_offs = g->back_offs};
+  PUSH(g->parts, it);
+}
+
+verdict search_blocks(search *s, group *g) {
+  trial t = {.draft = {.s = s, .part = scope_copy(&BLANK_PART, sizeof(part))}, .group = g};
+  refusal why = attempt(find_schedule, &t);
+  return (verdict){.why = why, .progress = t.progress};
+}

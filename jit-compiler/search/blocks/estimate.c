@@ -1,0 +1,132 @@
+/* The size and the time of a part that the block search has made, and the unrolling that both depend on. */
+#include "search/blocks/blocks.h"
+
+#include "search/cost.h"
+#include <math.h>
+#include <stdlib.h>
+
+enum { MOST_UNROLLED_SIZE = 2500, SECTOR_BYTES = 32, LINE_BYTES = 128 };
+/* Instructions to find the thread, and to guard each virtual one. */
+enum { PROLOGUE_WORK = 10, GUARD_WORK = 2 };
+/* An unrolled loop loses its counting and most of its address arithmetic. */
+static const double UNROLLED_WORK = 0.6;
+/* Of an array in registers, this much is live at once. */
+static const double LIVE_SHARE = 0.75;
+
+static const variant *variant_in(const block_draft *d, const instance *it) {
+  return variant_of(d->s->region, d->part, it, NULL);
+}
+
+/* The instructions in one turn of a loop, with all that is attached in it and its inner loops as decided. */
+static double turn_size(const block_draft *d, const instance *host, int l, bool *loads) {
+  const summary *s = host->piece->summary;
+  const int *unrolling = host->piece->unrolling;
+  double size = 0;
+  for (int n = s->flow->blocks.at[s->flow->loops.at[l].header].first;
+       n < s->flow->blocks.at[s->flow->loops.at[l].end - 1].end; n++) {
+    double copies = variant_in(d, host)->slice->live[n], guests = 0;
+    for (int inner = loop_of_node(s->flow, n); inner != l; inner = s->flow->loops.at[inner].parent)
+      copies *= unrolling[inner] == UNROLLED ? (double)s->turns[inner] : 1 + unrolling[inner];
+    EACH (it, d->part->instances)
+      if (it->host == host - d->part->instances.at && it->site == s->site_at[n])
+        guests += variant_in(d, it)->slice->size * it->piece->repeats;
+    *loads |= s->site_at[n] >= 0 && copies;
+    size += s->flow->nodes.at[n].role == ROLE_BARRIER ? MOST_UNROLLED_SIZE : copies * (1 + guests);
+  }
+  return size;
+}
+
+/* Loops that index registers are unrolled already. Others are so that their loads overlap. */
+static double unroll_instance(const block_draft *d, const instance *it) {
+  const summary *s = it->piece->summary;
+  int *unrolling = it->piece->unrolling, repeats = it->piece->repeats, most_turns = MOST_UNROLLED_REPEATS;
+  double size = variant_in(d, it)->slice->size;
+  EACH (other, d->part->instances)
+    if (other->host == it - d->part->instances.at) most_turns = 2 * USUAL_UNROLLING;
+  for (int l = s->flow->loops.count; is_resident(it->piece) && l--;) {
+    bool loads = false;
+    double turn = turn_size(d, it, l, &loads);
+    if (loads && unrolling[l] == AS_WRITTEN)
+      unrolling[l] = s->turns[l] <= most_turns && turn * (double)s->turns[l] < MOST_UNROLLED_SIZE ? UNROLLED
+                     : turn * USUAL_UNROLLING < MOST_UNROLLED_SIZE / 4.0 ? USUAL_UNROLLING
+                                                                         : AS_WRITTEN;
+    if (s->flow->loops.at[l].parent == NONE)
+      size += turn * (unrolling[l] == UNROLLED ? (double)s->turns[l] : unrolling[l]);
+  }
+  return size * (repeats <= MOST_UNROLLED_REPEATS ? repeats : USUAL_UNROLLING);
+}
+
+double unroll_loops(const block_draft *d) {
+  double size = 0;
+  EACH (it, d->part->instances) size += unroll_instance(d, it);
+  return size;
+}
+
+static void add_instance(const block_draft *d, const instance *it, workload *work) {
+  const region *r = d->s->region;
+  const launch *l = launch_in(r, it);
+  const piece *of = it->piece;
+  const variant *v = variant_in(d, it);
+  double runs = of->repeats, waits = 0;
+  if (it->host != NONE) {
+    const summary *host = d->part->instances.at[it->host].piece->summary;
+    runs *= block_frequency(host, NONE, host->sites.at[it->site].block);
+  }
+  bool unrolled = false;
+  for (int around = 0; around < l->summary->flow->loops.count; around++)
+    unrolled |= of->unrolling[around] == UNROLLED;
+  int in_flight = it->host == NONE && (is_resident(of) ? unrolled : of->repeats <= MOST_UNROLLED_REPEATS)
+                      ? WARP
+                      : USUAL_UNROLLING;
+  work->work += runs * ((unrolled ? UNROLLED_WORK : 1) * v->slice->work + GUARD_WORK);
+  work->barriers += it->barrier == TEAM_BLOCK;
+  for (int i = 0; i < l->summary->sites.count; i++) {
+    const site *s = &l->summary->sites.at[i];
+    if (!of->sites[i].in_memory || !v->slice->live[s->node]) continue;
+    if (s->reads) waits = fmax(waits, runs * block_frequency(l->summary, of->cut, s->block) / in_flight);
+    if (!v->elements[i]) continue;
+    /* Lanes that take virtual threads far apart use little of each sector. */
+    int64_t spacing = llabs(function_slope(v->elements[i], (int64_t[VISIT]){0}, LANE)) / TWELFTHS *
+                      r->buffers.at[site_buffer(l, s)].unit;
+    work->cache_bytes += traffic_of(l, site_buffer(l, s), s->writes) *
+                         fmax((double)MIN(spacing, SECTOR_BYTES) / s->size - 1, 0);
+    work->work += runs * fmax((double)MIN(spacing, LINE_BYTES) - 4, 0);
+  }
+  work->waits += ceil(waits);
+}
+
+static void add_buffer(const block_draft *d, int_list launches, int b, workload *work) {
+  double read = 0, written = 0;
+  EACH (it, d->members)
+    EACH (s, it->piece->summary->sites) {
+      double *most = s->writes ? &written : &read;
+      if (site_buffer(launch_of(d, it), s) == b &&
+          it->piece->sites[site_index(it->piece->summary, s)].in_memory)
+        *most = fmax(*most, traffic_of(launch_of(d, it), b, s->writes));
+    }
+  /* What the block has just written comes back from the cache. */
+  work->bytes += (exposed_reads(d->s->region, launches, b) ? read : 0) + written;
+  work->cache_bytes += read + written;
+}
+
+void estimate_blocks(const block_draft *d, int back_offs, candidate *it) {
+  const search *s = d->s;
+  workload work = {.blocks = (double)part_blocks(d->part),
+                   .threads = part_threads(d->part),
+                   .registers = USUAL_REGISTERS,
+                   .shared = part_shared_bytes(s->region, d->part),
+                   .work = PROLOGUE_WORK};
+  EACH (a, d->part->arrays) {
+    int words = a->bytes / 4;
+    if (!a->shared && words > 2) work.registers += (int)(words * LIVE_SHARE);
+  }
+  EACH (one, d->part->instances) add_instance(d, one, &work);
+  int_list buffers = buffers_of(s->region, it->launches);
+  EACH (b, buffers) add_buffer(d, it->launches, *b, &work);
+  /* A grid that was sized to fill the device exactly loses most if its blocks no longer all fit. */
+  int64_t each = ceil_divide(part_blocks(d->part), s->device->processors);
+  if (!back_offs && each <= resident_blocks(s->device, work.threads, work.registers, work.shared))
+    d->part->resident = (int)each;
+  it->seconds = seconds_for(s, &work);
+  if (isinf(it->seconds)) refuse("together they need more registers or shared memory than a block can have");
+}

@@ -1,0 +1,154 @@
+/* Finds which virtual threads a real thread runs. A launch whose threads do not cooperate can follow another:
+ * whoever reaches an element there runs the virtual thread that reaches it here.
+ *
+ * The subtle case is a thread that reaches several elements. They are numbered by a repeat, from the first
+ * and at an even stride, and the repeats at which it reaches none are left out of its visits. */
+#include "analysis/threads.h"
+#include "search/blocks/blocks.h"
+
+enum { MOST_REPEATS = 1 << 16 };
+
+/* The loop that holds all of the launch's stores, if its turns can be virtual threads of their own. */
+static int find_cut(const region *r, const launch *l) {
+  const summary *s = l->summary;
+  int_list loops = {0};
+  EACH (it, s->sites)
+    if (it->writes && list_find(loops, s->flow->blocks.at[it->block].loop) == NONE)
+      PUSH(loops, s->flow->blocks.at[it->block].loop);
+  return loops.count == 1 && can_cut(r, l, whole_slice(s, loops.at[0])) ? loops.at[0] : NONE;
+}
+
+static member new_member(const block_draft *d, int l, piece model) {
+  const summary *s = model.summary = d->s->region->launches.at[l].summary;
+  model.sites = NEW(placement, s->sites.count);
+  model.unrolling = NEW(int, s->flow->loops.count);
+  member it = {.instance = BLANK_INSTANCE, .piece = CLONE(&model), .launch = l, .position = l};
+  it.instance.piece = it.piece;
+  PUSH(it.instance.launches, l);
+  return it;
+}
+
+member_list as_resident(const block_draft *d, int l) {
+  const summary *s = d->s->region->launches.at[l].summary;
+  member_list found = {0};
+  if (s->flow->rigid && !have_same_block(s->launch, d->anchor->launch)) return found;
+  for (int axis = 0; axis < AXES; axis++)
+    if (!interval_covers(d->anchor->threads[axis], s->threads[axis])) return found;
+  PUSH(found, new_member(d, l, BLANK_PIECE));
+  return found;
+}
+
+/* A launch's virtual threads, by the element that each reaches at one site. */
+typedef struct followers {
+  isl_map *threads; /* NULL if there is no such site */
+  int cut;
+} followers;
+
+typedef struct deal {
+  piece piece;
+  isl_set *elements; /* NULL if they cannot be dealt out */
+} deal;
+
+static deal deal_out(isl_map *reached, followers by) {
+  isl_map *takes = ISL2(map_intersect_range, reached, domain_of(by.threads));
+  if (!is_function(map_reversed(takes)) || map_is_empty(takes)) return (deal){0};
+  isl_map *first = is_function(takes) ? takes : map_simplified(ISL1(map_lexmin, takes));
+  int64_t stride = 0, repeats = 1;
+  if (first != takes) {
+    isl_set *beyond_first = range_of(ISL2(map_sum, takes, ISL1(map_neg, first)));
+    stride = take_number(isl_set_get_stride(beyond_first, 0));
+    repeats = (set_bounds(beyond_first, 0).high - 1) / stride + 1;
+    if (repeats > MOST_REPEATS) return (deal){0};
+  }
+  isl_pw_aff *step = function_scale(function_variable(VISIT, REPEAT), stride);
+  isl_map *widened = map_keeping(VISIT, REPEAT, REPEAT),
+          *pick = ISL2(map_sum, map_then(widened, first), map_of_functions(1, &step));
+  pick = map_on(pick, set_within(set_universe(VISIT), REPEAT, (interval){0, repeats}));
+  isl_map *runs = map_simplified(map_and(pick, map_then(widened, takes)));
+  return (deal){.piece = {.cut = by.cut,
+                          .threads = by.threads,
+                          .pick = pick,
+                          .visits = domain_of(runs),
+                          .repeats = (int)repeats},
+                .elements = range_of(runs)};
+}
+
+static deal dealt(isl_map *reached, followers by) {
+  return REMEMBERED(deal_out(reached, by), (intptr_t)reached, (intptr_t)by.threads);
+}
+
+static isl_map *find_thread_of_element(const summary *s, int cut, isl_map *elements) {
+  isl_map *element = map_on(map_then(map_reversed(virtual_thread(s, cut)), elements), active_threads(s, cut));
+  return is_function(map_reversed(element)) && set_covers(domain_of(element), active_threads(s, cut))
+             ? map_reversed(element)
+             : NULL;
+}
+
+static followers followers_in(const region *r, const launch *l, int b) {
+  if (l->summary->flow->rigid) return (followers){.cut = NONE};
+  followers found = {.cut = REMEMBERED(find_cut(r, l), (intptr_t)l)};
+  EACH (s, l->summary->sites)
+    if (!found.threads && site_buffer(l, s) == b && s->offset &&
+        l->summary->flow->blocks.at[s->block].loop == found.cut)
+      found.threads = REMEMBERED(find_thread_of_element(l->summary, found.cut, first_element(r, l, s)),
+                                 (intptr_t)first_element(r, l, s), found.cut);
+  return found;
+}
+
+/* A visit outside loops, less its repeat, to all of the thread's visits. */
+static isl_map *visits_of_thread(void) {
+  return REMEMBERED(map_on(map_keeping(REPEAT, VISIT, FIRST_COUNTER),
+                           set_at_zero(set_universe(REPEAT), FIRST_COUNTER, COUNTERS)),
+                    0);
+}
+
+member_list as_phase(const block_draft *d, int l, int leader, int b) {
+  const region *r = d->s->region;
+  followers by = followers_in(r, &r->launches.at[l], b);
+  isl_map *reached = NULL;
+  member_list found = {0};
+  EACH (leading, d->members)
+    EACH (s, leading->piece->summary->sites)
+      if (by.threads && leading->launch == leader && site_buffer(launch_of(d, leading), s) == b && s->offset)
+        reached = map_or(reached, elements_at(d, leading, s));
+  if (!reached) return found;
+  deal phase = dealt(map_then(visits_of_thread(), reached), by);
+  if (phase.elements && footprint_covers(phase.elements, domain_of(by.threads)))
+    PUSH(found, new_member(d, l, phase.piece));
+  return found;
+}
+
+/* A producer goes before a host's load and a consumer after its store. Behind a guest, it joins that one's
+ * site. */
+static bool can_attach(const member *leading, const site *s, int l) {
+  const flow *f = leading->piece->summary->flow;
+  if (!s->must || !s->movable) return false;
+  return is_resident(leading->piece)
+             ? s->writes == (l > leading->launch) && loop_depth(f, f->blocks.at[s->block].loop) <= COUNTERS
+             : is_attached(leading);
+}
+
+member_list as_attached(const block_draft *d, int l, int leader, int b) {
+  const region *r = d->s->region;
+  followers by = followers_in(r, &r->launches.at[l], b);
+  isl_set *covered = NULL;
+  member_list found = {0};
+  if (!by.threads) return found;
+  EACH (leading, d->members)
+    EACH (s, leading->piece->summary->sites) {
+      if (leading->launch != leader || site_buffer(launch_of(d, leading), s) != b ||
+          !can_attach(leading, s, l))
+        continue;
+      deal attached = dealt(map_then(map_keeping(REPEAT, VISIT, REPEAT), elements_at(d, leading, s)), by);
+      if (!attached.elements || attached.piece.repeats > MOST_UNROLLED_REPEATS ||
+          footprints_meet(covered, attached.elements))
+        continue;
+      covered = footprint_or(covered, attached.elements);
+      member it = new_member(d, l, attached.piece);
+      it.position = leading->position;
+      it.instance.site =
+          is_attached(leading) ? leading->instance.site : site_index(leading->piece->summary, s);
+      PUSH(found, it);
+    }
+  return footprint_covers(covered, domain_of(by.threads)) ? found : (member_list){0};
+}

@@ -1,0 +1,210 @@
+/* Splits a sequence into groups. Time loops come first and are judged whole, because two steps of one gain
+ * nothing where thirty gain much. Every other launch then joins the groups that last used its buffers, if a
+ * schedule exists, pays, and leaves no third group that must run in between. */
+#include "search/groups.h"
+#include "search/cost.h"
+#include "search/policy.h"
+#include "search/tiles/tiles.h"
+
+#include <stdlib.h>
+
+enum { SHORTEST_LOOP = 4, MOST_LOOP_TRIES = 3, MOST_CANDIDATES = 4 };
+/* Reading the same few bytes is no reason to run together. */
+enum { FEWEST_SHARED_BYTES = 1024 };
+/* The gain that an estimate must show, for a time loop and for a merge that moves or recomputes work. */
+static const double LOOP_MARGIN = 1.1, MERGE_MARGIN = 1.05;
+
+typedef struct grouping {
+  search *s;
+  int first, count;
+  group **owner; /* for each launch */
+  bool *sealed;  /* for each launch: its group takes no more */
+  bool *follows; /* [later * count + earlier]: their order matters */
+} grouping;
+
+static void adopt(grouping *it, const group *g, bool sealed) {
+  group *kept = scope_copy(g, sizeof *g);
+  EACH (l, g->launches) it->owner[*l - it->first] = kept, it->sealed[*l - it->first] = sealed;
+}
+
+static bool have_common_buffer(const launch *a, const launch *b) {
+  EACH (use, a->uses)
+    if (usage_of(b, use->buffer)) return true;
+  return false;
+}
+
+/* The launches from `start` that shared buffers tie together, up to the first that cannot be tiled. */
+static int_list connected_run(const grouping *it, int start) {
+  const region *r = it->s->region;
+  int_list run = {0};
+  int end = start;
+  while (end < it->count && !why_not_tiled(&r->launches.at[it->first + end])) end++;
+  bool *member = NEW(bool, it->count);
+  member[start] = end > start;
+  for (bool changed = true; changed;) {
+    changed = false;
+    for (int a = start; a < end; a++)
+      for (int b = start; b < end && !member[a] && !it->sealed[a]; b++)
+        if (member[b] && have_common_buffer(&r->launches.at[it->first + a], &r->launches.at[it->first + b]))
+          member[a] = changed = true;
+  }
+  for (int l = start; l < end; l++)
+    if (member[l]) PUSH(run, it->first + l);
+  return run;
+}
+
+/* Whether some other group must run after one launch of `g` and before another. */
+static bool must_run_between(const grouping *it, const group *g) {
+  bool *inside = NEW(bool, it->count), *seen = NEW(bool, it->count);
+  int_list work = {0};
+  EACH (l, g->launches) {
+    inside[*l - it->first] = true;
+    PUSH(work, *l - it->first);
+  }
+  for (int i = 0; i < work.count; i++)
+    for (int from = work.at[i], to = from + 1; to < it->count; to++) {
+      if (!it->follows[to * it->count + from] || seen[to]) continue;
+      if (inside[to] && !inside[from]) return true;
+      if (!inside[to])
+        EACH (l, it->owner[to]->launches) {
+          seen[*l - it->first] = true;
+          PUSH(work, *l - it->first);
+        }
+    }
+  return false;
+}
+
+static bool recomputes(const group *g) {
+  EACH (it, g->parts)
+    if (recomputes_cells(it->part)) return true;
+  return false;
+}
+
+/* Returns how many launches from `start` on need not be tried as starts themselves. */
+static int find_time_loop(grouping *it, int start) {
+  int_list run = connected_run(it, start);
+  for (int tries = 0; tries < MOST_LOOP_TRIES && run.count >= SHORTEST_LOOP; tries++) {
+    group steps = {.launches = run};
+    verdict tiles = search_tiles(it->s, &steps, true);
+    if (tiles.why.reason) {
+      if (tiles.fitting >= run.count) return 1;
+      run.count = tiles.fitting;
+      continue;
+    }
+    alternative apart = {.seconds = seconds_apart(it->s, run), .kernels = run.count};
+    /* A short chain of maps is left to the merging below, which may add launches of other kinds to it. */
+    if (!it->s->policy->pays(&steps, apart, LOOP_MARGIN) ||
+        (!recomputes(&steps) && run.count <= MOST_MERGED / 2) || must_run_between(it, &steps))
+      return *LAST(run) - run.at[0] + 1 == run.count ? run.count : 1;
+    adopt(it, &steps, steps.parts.count > 1 || run.count > MOST_MERGED / 2);
+    break;
+  }
+  return 1;
+}
+
+static int ascending(const void *a, const void *b) { return *(const int *)a - *(const int *)b; }
+
+static refusal try_to_merge(grouping *it, const group *a, const group *b) {
+  group merged = {0};
+  EACH (l, a->launches) PUSH(merged.launches, *l);
+  EACH (l, b->launches) PUSH(merged.launches, *l);
+  qsort(merged.launches.at, merged.launches.count, sizeof(int), ascending);
+  if (merged.launches.count > MOST_MERGED || it->sealed[a->launches.at[0] - it->first] ||
+      it->sealed[b->launches.at[0] - it->first])
+    return refusal_of("its group is as large as one kernel should be");
+  if (must_run_between(it, &merged)) return refusal_of("another launch must run between them");
+  refusal why = schedule_group(it->s, &merged, false);
+  if (why.reason) return why;
+  /* Launches that just run in turn on each cell cannot lose. */
+  double factor = merged.parts.at->tiled && !recomputes(&merged) ? 1 : MERGE_MARGIN;
+  if (!it->s->policy->pays(&merged, (alternative){.seconds = a->seconds + b->seconds, .kernels = 2}, factor))
+    return refusal_of(NO_GAIN);
+  adopt(it, &merged, false);
+  return NO_REFUSAL;
+}
+
+static void join_earlier_groups(grouping *it, int l) {
+  const region *r = it->s->region;
+  const launch *later = &r->launches.at[it->first + l];
+  LIST(const group *) tried = {0};
+  int_list met = {0};
+  /* Dependences are worth most, so they get the first chance. */
+  for (int only_dependences = 1; only_dependences >= 0; only_dependences--)
+    for (int other = l - 1; other >= 0 && tried.count < MOST_CANDIDATES; other--) {
+      const launch *earlier = &r->launches.at[it->first + other];
+      bool depends = it->follows[l * it->count + other],
+           is_new = depends && (is_blind(earlier) || is_blind(later)) && other == l - 1;
+      if (depends != only_dependences || !earlier->summary) continue;
+      EACH (use, later->uses) {
+        if (!usage_of(earlier, use->buffer) || list_find(met, use->buffer) >= 0 ||
+            (!depends && interval_size(use->read) < FEWEST_SHARED_BYTES))
+          continue;
+        PUSH(met, use->buffer);
+        is_new = true;
+      }
+      EACH (g, tried) is_new &= *g != it->owner[other];
+      if (!is_new || it->owner[other] == it->owner[l]) continue;
+      PUSH(tried, it->owner[other]);
+      refusal why = try_to_merge(it, it->owner[other], it->owner[l]);
+      if (why.reason) note_refusal(it->s, it->first + other, it->first + l, why);
+    }
+}
+
+static bool is_ready(const grouping *it, const group *g, const bool *done) {
+  EACH (member, g->launches)
+    for (int later = *member - it->first, earlier = 0; earlier < later; earlier++)
+      if (!done[earlier] && it->owner[earlier] != g && it->follows[later * it->count + earlier]) return false;
+  return true;
+}
+
+/* With a schedule, a lone launch can be coarsened or run beside others. That saves one launch at most. */
+static group with_own_schedule(search *s, const group *lone) {
+  group planned = {.launches = lone->launches};
+  alternative apart = {.seconds = lone->seconds + LAUNCH_SECONDS, .kernels = 2};
+  return !schedule_group(s, &planned, false).reason && planned.parts.count == 1 &&
+                 s->policy->pays(&planned, apart, 1)
+             ? planned
+             : *lone;
+}
+
+/* Each group comes as soon as all that it follows have. */
+static void add_in_running_order(const grouping *it, group_list *order) {
+  bool *done = NEW(bool, it->count);
+  for (int left = it->count; left;) {
+    int l = 0;
+    while (l < it->count && (done[l] || !is_ready(it, it->owner[l], done))) l++;
+    INVARIANT(l < it->count);
+    const group *g = it->owner[l];
+    PUSH(*order, g->parts.count ? *g : with_own_schedule(it->s, g));
+    EACH (member, g->launches) done[*member - it->first] = true, left--;
+  }
+}
+
+static void group_window(search *s, int first, int count, group_list *order) {
+  grouping it = {.s = s,
+                 .first = first,
+                 .count = count,
+                 .owner = NEW(group *, count),
+                 .sealed = NEW(bool, count),
+                 .follows = NEW(bool, (size_t)count *count)};
+  const launch *launches = s->region->launches.at + first;
+  for (int l = 0, ignored = 0; l < count; l++) {
+    adopt(&it, (group[]){as_recorded(s, first + l)}, false);
+    for (int earlier = 0; earlier < l; earlier++)
+      it.follows[l * count + earlier] = launches_conflict(&launches[earlier], &launches[l], &ignored);
+    if (launches[l].alone) note_refusal(s, first + l, first + l, refusal_of(launches[l].alone));
+  }
+  for (int l = 0; l < count;) l += it.owner[l]->parts.count ? 1 : find_time_loop(&it, l);
+  for (int l = 0; l < count; l++)
+    if (launches[l].summary && !it.sealed[l]) join_earlier_groups(&it, l);
+  add_in_running_order(&it, order);
+}
+
+group_list find_groups(search *s) {
+  group_list groups = {0};
+  for (int first = 0; first < s->region->launches.count; first += WINDOW)
+    group_window(s, first, MIN(WINDOW, s->region->launches.count - first), &groups);
+  if (s->hurried)
+    EACH (g, groups) hurry_tiles(s, g);
+  return groups;
+}

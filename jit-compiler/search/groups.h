@@ -1,0 +1,44 @@
+/* From launches to groups, and from groups to a plan. */
+#ifndef KFUSE_JIT_SEARCH_GROUPS_H
+#define KFUSE_JIT_SEARCH_GROUPS_H
+
+#include "search/search.h"
+
+/* Launches are grouped this many at a time, which keeps planning linear. Most loop periods divide it. */
+enum { WINDOW = 240 };
+/* Launches in one kernel, other than in a time loop or a long chain. */
+enum { MOST_MERGED = 40 };
+
+/* In schedules.c. */
+
+group as_recorded(const search *s, int l);
+double seconds_apart(const search *s, int_list launches);
+/* Fills in the group with the better of the searches' schedules. */
+refusal schedule_group(search *s, group *g, bool in_several_parts);
+refusal schedule_in_blocks(search *s, group *g);
+/* Plans the group again with fewer registers, or returns its launches one by one. */
+group_list back_off(search *s, const group *g, refusal why);
+
+/* In groups.c. Covers the region, in an order that keeps its dependences. */
+group_list find_groups(search *s);
+
+/* In kernels.c. */
+
+typedef struct assembly {
+  plan plan;
+  int_list *groups_of; /* for each kernel, those that have parts in it */
+  double seconds;
+  bool moves_work; /* some part is not light */
+} assembly;
+
+/* May settle a lone launch's group anew. */
+assembly assemble_plan(search *s, group_list groups);
+
+/* In reasons.c. Gives each pair of launches that a user may wonder about a refusal, if the plan keeps them
+ * apart. */
+void explain_plan(search *s, const assembly *made, group_list groups);
+
+/* In doubt.c. Whether the plan should be timed against the recorded launches before it is trusted. */
+bool is_doubtful(const search *s, const assembly *made);
+
+#endif

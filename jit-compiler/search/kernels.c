@@ -1,0 +1,113 @@
+/* Assembles groups into a plan's kernels, with independent parts side by side. Each part goes into the first
+ * kernel after those that it follows, if it fits in there: all get the registers and block size of the
+ * greediest, which only light parts and ones too small to fill the device can afford. */
+#include "search/cost.h"
+#include "search/groups.h"
+#include "search/policy.h"
+
+/* A lone launch is compiled again if that takes off a fifth, or if it lasts no longer than so many launches
+ * do. */
+static const double CLEAR_GAIN = 0.8, BRIEF_LAUNCHES = 8;
+
+/* A kernel in the making; with no parts, one recorded launch. */
+typedef struct bundle {
+  LIST(const candidate *) parts;
+  int_list launches, groups;
+  bool open; /* to more parts */
+} bundle;
+
+typedef LIST(bundle) bundle_list;
+
+static bool lists_conflict(const region *r, int_list a, int_list b) {
+  int ignored = 0;
+  EACH (one, a)
+    EACH (other, b)
+      if (launches_conflict(&r->launches.at[*one], &r->launches.at[*other], &ignored)) return true;
+  return false;
+}
+
+static bool fits_beside(const search *s, const bundle *host, const candidate *guest) {
+  int64_t blocks = part_blocks(guest->part);
+  int words = guest->words;
+  bool light = guest->light;
+  EACH (it, host->parts) {
+    blocks += part_blocks((*it)->part);
+    words += (*it)->words;
+    light &= (*it)->light && part_threads((*it)->part) == part_threads(guest->part);
+  }
+  return host->open && blocks <= INT32_MAX && words <= KFJIT_MAX_WORDS &&
+         (light || s->policy->packs_heavy_parts || blocks <= 2 * (int64_t)s->device->processors);
+}
+
+static void add_group(const search *s, bundle_list *bundles, const group *g, int index) {
+  /* Groups take turns with the workspace, so one that uses it has its kernels to itself. */
+  bool sociable = g->parts.count == 1 && !g->workspace;
+  int host = bundles->count;
+  for (int earlier = bundles->count - 1;
+       sociable && earlier >= 0 &&
+       bundles->at[earlier].launches.at[0] / WINDOW == g->launches.at[0] / WINDOW &&
+       !lists_conflict(s->region, bundles->at[earlier].launches, g->launches);
+       earlier--)
+    if (fits_beside(s, &bundles->at[earlier], g->parts.at)) host = earlier;
+  if (!g->parts.count) PUSH(*bundles, (bundle){.launches = g->launches});
+  EACH (it, g->parts) {
+    if (host == bundles->count) PUSH(*bundles, (bundle){.open = sociable});
+    bundle *to = &bundles->at[host++];
+    PUSH(to->parts, it);
+    PUSH(to->groups, index);
+    /* What follows the group must also follow its last copy. */
+    int_list launches = it == LAST(g->parts) ? g->launches : it->launches;
+    EACH (l, launches) PUSH(to->launches, *l);
+  }
+}
+
+/* A launch that met no company runs as it was recorded, unless coarsening it is a clear gain, or it is so
+ * brief that starting early is one. For that it is compiled again with its own threads. */
+static void settle_lone_launch(search *s, bundle *lone, group *g, bool has_neighbours) {
+  double recorded = unfused_seconds(s, g->launches.at[0]);
+  if (s->policy->recompiles_lone_launches && g->seconds <= CLEAR_GAIN * recorded) return;
+  lone->parts.count = lone->groups.count = 0;
+  if (!s->policy->recompiles_lone_launches || !has_neighbours || !s->overlaps_launches ||
+      recorded > BRIEF_LAUNCHES * LAUNCH_SECONDS)
+    return;
+  s->left_for_later |= s->hurried;
+  group unchanged = g->parts.at->tiled ? (group){.launches = g->launches, .back_offs = g->back_offs} : *g;
+  if (s->hurried || (!unchanged.parts.count && schedule_in_blocks(s, &unchanged).reason)) return;
+  lone->parts.count = lone->groups.count = 1;
+  *g = unchanged;
+  lone->parts.at[0] = g->parts.at;
+}
+
+static void add_kernel(const search *s, assembly *made, const bundle *it, bool is_last, bool has_neighbours) {
+  kernel k = BLANK_KERNEL;
+  if (!it->parts.count) made->seconds += unfused_seconds(s, k.recorded = it->launches.at[0]);
+  EACH (one, it->parts) {
+    PUSH(k.parts, (*one)->part);
+    made->seconds += (*one)->seconds - (one == it->parts.at ? 0 : LAUNCH_SECONDS);
+    made->moves_work |= !(*one)->light;
+  }
+  /* Starting where the kernel before ended finds that end of the buffers still in the cache. */
+  k.backward = made->plan.kernels.count && s->region->bytes > (int64_t)s->device->cache_bytes &&
+               it->parts.count == 1 && it->parts.at[0]->tiled && !LAST(made->plan.kernels)->backward;
+  /* The first kernel waits for nothing, but starting early lets it share its code with later ones. */
+  k.early = k.parts.count && s->overlaps_launches && has_neighbours;
+  k.releases_next = k.early && !is_last;
+  made->groups_of[made->plan.kernels.count] = it->groups;
+  PUSH(made->plan.kernels, k);
+}
+
+assembly assemble_plan(search *s, group_list groups) {
+  bundle_list bundles = {0};
+  assembly made = {.plan.region = s->region};
+  EACH (g, groups) {
+    add_group(s, &bundles, g, (int)(g - groups.at));
+    made.plan.workspace = MAX(made.plan.workspace, g->workspace);
+  }
+  made.groups_of = NEW(int_list, bundles.count);
+  EACH (it, bundles) {
+    if (it->parts.count == 1 && groups.at[it->groups.at[0]].launches.count == 1)
+      settle_lone_launch(s, it, &groups.at[it->groups.at[0]], bundles.count > 1);
+    add_kernel(s, &made, it, it == LAST(bundles), bundles.count > 1);
+  }
+  return made;
+}

@@ -1,0 +1,210 @@
+/* Cuts a launch into pieces over a grid, and finds the taps of each. Stores go together while they agree on
+ * each thread's cell. The pieces then run one after another over all cells, which keeps the launch's meaning
+ * unless one undoes an order that held within a thread. */
+#include "analysis/taint.h"
+#include "analysis/threads.h"
+#include "search/tiles/tiles.h"
+
+enum { MOST_TAPS = 128, MOST_PIECES = 32 };
+
+typedef struct cutter {
+  const region *r;
+  layout_list layouts;
+  int index;
+  const launch *l;
+  piece_list pieces;
+} cutter;
+
+static const buffer_layout *layout_at(const cutter *c, const site *s) {
+  return layout_of(c->layouts, site_buffer(c->l, s));
+}
+static int elements_in(const cutter *c, const site *s) {
+  return s->size / c->r->buffers.at[site_buffer(c->l, s)].unit;
+}
+static isl_map *cell_of_site(const cutter *c, const site *s) {
+  const layout *grid = &layout_at(c, s)->grid;
+  return map_then(first_element(c->r, c->l, s), cell_of_element(grid->origin, grid->pitch));
+}
+
+/* None if the site cannot take its cell from registers. */
+static tap_list find_taps(const cutter *c, const piece *it, const site *s) {
+  const buffer_layout *l = layout_at(c, s);
+  tap_list taps = {0};
+  if (!l->grid.pitch[0] || !s->movable || !s->offsets) return taps;
+  isl_pw_aff *back[CELL_AND_INNER];
+  for (int d = 0; d < CELL_AND_INNER; d++)
+    back[d] = d < AXES ? function_scale(function_variable(POINT, d), -1) : function_constant(POINT, 0);
+  isl_map *distance = ISL2(map_sum, map_then(point_in_block(it, s->block), cell_of_site(c, s)),
+                           map_of_functions(CELL_AND_INNER, back));
+  isl_set *distances = range_of(distance);
+  const interval near = {-MOST_GHOSTS, MOST_GHOSTS + 1};
+  if (!l->written &&
+      !set_covers(set_padded(set_box(AXES, (interval[]){near, near, near}), CELL_AND_INNER), distances))
+    return taps;
+  number_list found = set_points(distances, MOST_TAPS);
+  for (const int64_t *at = found.at; at < found.at + found.count; at += CELL_AND_INNER) {
+    if (at[AXES] + elements_in(c, s) > l->grid.pitch[0]) return (tap_list){0};
+    isl_map *this_one = COPY(distance);
+    for (int d = 0; d < CELL_AND_INNER; d++)
+      this_one = isl_map_fix_val(this_one, isl_dim_out, d, isl_number(at[d]));
+    tap t = {.delta = {at[0], at[1], at[2]},
+             .inner = (int)at[AXES],
+             .when = set_simplified(KEEP(isl_set_compute_divs(isl_map_domain(this_one))))};
+    t.test = tap_test(c->r, c->l, it, s, &l->grid, &t);
+    PUSH(taps, t);
+  }
+  return taps;
+}
+
+static void place_sites(const cutter *c, piece *it, int_list stores) {
+  const summary *s = it->summary;
+  for (int i = 0; i < s->sites.count; i++)
+    it->sites[i] =
+        (placement){.omitted = s->sites.at[i].writes && list_find(stores, i) == NONE, .array = NONE};
+  const slice *needed = plain_slice(it);
+  EACH (at, s->sites) {
+    placement *place = &it->sites[site_index(s, at)];
+    if (needed->live[at->node]) place->taps = find_taps(c, it, at);
+    place->in_memory = !at->writes && !place->taps.count;
+    if (needed->live[at->node] && layout_at(c, at)->written && !place->taps.count)
+      refuse_over(site_buffer(c->l, at),
+                  at->offsets ? "threads reach elements far from their own" : why_inexact(s, at));
+  }
+}
+
+static void add_piece(cutter *c, int_list stores, isl_map *point_of_cell) {
+  const summary *s = c->l->summary;
+  cell_piece *it = CLONE((&(cell_piece){.piece = BLANK_PIECE, .store_count = stores.count}));
+  piece *of = &it->piece;
+  of->summary = s, of->cut = s->flow->blocks.at[s->sites.at[stores.at[0]].block].loop,
+  of->sites = NEW(placement, s->sites.count);
+  if (c->pieces.count == MOST_PIECES) refuse("too many of its threads store to one cell");
+  if (loop_depth(s->flow, of->cut) > COUNTERS) refuse("it stores in a loop that is nested too deeply");
+  of->threads = KEEP(isl_map_add_dims(isl_map_copy(map_then(point_of_cell, virtual_thread(s, of->cut))),
+                                      isl_dim_in, COUNTERS));
+  for (int axis = 0; axis < AXES; axis++) it->box[axis] = set_bounds(cells_of(of), axis);
+  place_sites(c, of, stores);
+  const variant *whole = variant_of(
+      c->r, &BLANK_PART, &(instance){.launches = {.at = &c->index, .count = 1}, .piece = of}, NULL);
+  if (!can_cut(c->r, c->l, whole->slice)) refuse("it stores in a loop whose turns depend on each other");
+  EACH (at, s->sites) {
+    placement *place = &of->sites[site_index(s, at)];
+    /* These threads may never get to a store, and taps make the loads needless that only addresses came from.
+     */
+    if (!whole->slice->live[at->node])
+      *place = (placement){.omitted = at->writes, .in_memory = !at->writes, .array = NONE};
+    EACH (t, place->taps)
+      for (int axis = 0; axis < AXES; axis++) {
+        interval from = t->delta[axis] ? set_bounds(t->when, axis) : it->box[axis],
+                 *reach = &it->reach[layout_at(c, at)->written][axis];
+        *reach = interval_hull(*reach, (interval){from.low + t->delta[axis], from.high + t->delta[axis]});
+      }
+  }
+  PUSH(c->pieces, it);
+}
+
+static isl_map *owner_of_site(const cutter *c, const site *s) {
+  return KEEP(isl_map_project_out(isl_map_copy(cell_of_site(c, s)), isl_dim_out, AXES, 1));
+}
+
+/* Where threads share a cell, they are dealt out. */
+static void cut_stores(cutter *c) {
+  const summary *s = c->l->summary;
+  bool *taken = NEW(bool, s->sites.count);
+  for (int first = 0; first < s->sites.count; first++) {
+    if (taken[first] || !s->sites.at[first].writes) continue;
+    int_list stores = {0};
+    isl_map *cell = NULL;
+    for (int i = first; i < s->sites.count; i++) {
+      const site *it = &s->sites.at[i];
+      if (taken[i] || !it->writes ||
+          s->flow->blocks.at[it->block].loop != s->flow->blocks.at[s->sites.at[first].block].loop)
+        continue;
+      if (!it->movable || !it->offset)
+        refuse_over(site_buffer(c->l, it), it->reads    ? "it is updated atomically"
+                                           : it->offset ? "a store chooses among buffers"
+                                                        : why_inexact(s, it));
+      isl_map *joined = map_or(cell, owner_of_site(c, it));
+      if (cell && !is_function(joined)) continue;
+      cell = joined, taken[i] = true;
+      PUSH(stores, i);
+    }
+    for (isl_map *threads = map_reversed(cell); threads;) {
+      bool last = is_function(threads);
+      isl_map *next = last ? threads : ISL1(map_lexmin, threads);
+      add_piece(c, stores, next);
+      threads = last ? NULL : ISL2(map_subtract, threads, next);
+    }
+  }
+}
+
+static bool taps_collide(const cutter *c, const site *a, const tap *from, const site *store, const tap *to) {
+  if (!intervals_meet((interval){from->inner, from->inner + elements_in(c, a)},
+                      (interval){to->inner, to->inner + elements_in(c, store)}))
+    return false;
+  isl_pw_aff *moved[AXES];
+  for (int axis = 0; axis < AXES; axis++)
+    moved[axis] = function_shift(function_variable(POINT, axis), from->delta[axis]);
+  return sets_meet(image_of(from->when, map_of_functions(AXES, moved)),
+                   image_of(to->when, map_keeping(POINT, AXES, AXES)));
+}
+
+static void check_order(const cutter *c, int first, int second) {
+  const piece *user = &c->pieces.at[first]->piece, *writer = &c->pieces.at[second]->piece;
+  const summary *s = c->l->summary;
+  EACH (store, s->sites)
+    EACH (a, s->sites) {
+      bool in_program_order = first != second && user->cut == NONE && writer->cut == NONE && a != store &&
+                              (first < second) == (a->node < store->node);
+      if (!store->writes || site_buffer(c->l, a) != site_buffer(c->l, store) || in_program_order) continue;
+      EACH (from, user->sites[site_index(s, a)].taps)
+        EACH (to, writer->sites[site_index(s, store)].taps)
+          if ((first != second || from->delta[0] || from->delta[1] || from->delta[2]) &&
+              taps_collide(c, a, from, store, to))
+            refuse_over(site_buffer(c->l, a),
+                        "one launch both stores to it and uses the same elements elsewhere");
+    }
+}
+
+static void cut_launch(void *context) {
+  cutter *c = context;
+  cut_stores(c);
+  for (int first = 0; first < c->pieces.count; first++)
+    for (int second = 0; second < c->pieces.count; second++) check_order(c, first, second);
+}
+
+piece_list pieces_of(const region *r, layout_list layouts, int l) {
+  const launch *it = &r->launches.at[l];
+  number_list key = {0};
+  PUSH(key, (intptr_t)it->summary);
+  for (uint32_t field = 0; field < it->recorded->kernel->field_count; field++) {
+    if (it->fields[field].buffer == NONE) continue;
+    const buffer_layout *of = layout_of(layouts, it->fields[field].buffer);
+    const layout *grid = &of->grid;
+    /* An input off the grid keeps its addresses, so a solver's scalars may move from one iteration to the
+     * next. */
+    const int64_t facts[] = {first_field_of(it, of->buffer),
+                             grid->pitch[0] ? it->fields[field].offset : 0,
+                             r->buffers.at[of->buffer].unit,
+                             of->written,
+                             grid->origin,
+                             grid->pitch[0],
+                             grid->pitch[1],
+                             grid->pitch[2]};
+    for (size_t i = 0; i < KF_COUNT(facts); i++) PUSH(key, facts[i]);
+  }
+  struct result {
+    piece_list pieces;
+    const char *reason;
+    int field;
+  } **known = (struct result **)memo_slot(__func__, key.at, key.count);
+  if (!*known) {
+    cutter c = {.r = r, .layouts = layouts, .index = l, .l = it};
+    refusal why = attempt(cut_launch, &c);
+    *known = CLONE((
+        &(struct result){.pieces = c.pieces, .reason = why.reason, .field = first_field_of(it, why.buffer)}));
+  }
+  if ((*known)->reason)
+    refuse_over((*known)->field == NONE ? NONE : it->fields[(*known)->field].buffer, (*known)->reason);
+  return (*known)->pieces;
+}

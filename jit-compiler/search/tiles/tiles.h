@@ -1,0 +1,120 @@
+/* The tile search, for launches whose threads do not cooperate.
+ *
+ * A frame lays every buffer over one grid of cells, and gives each cell the virtual threads that store to it.
+ * A real thread keeps a patch of cells in registers and runs each launch over the patch, trading edges with
+ * its neighbours. Cells near the tile's edge go stale as it does; they are the halo. With no halo this is
+ * plain same-thread fusion, coarsened to vector accesses.
+ *
+ * The steps, each in a file: layout, pieces, frame; then for each part arrays, halo, sweep, shape; tiles.c
+ * cuts a frame into parts. */
+#ifndef KFUSE_JIT_SEARCH_TILES_TILES_H
+#define KFUSE_JIT_SEARCH_TILES_TILES_H
+
+#include "search/search.h"
+
+typedef struct buffer_layout {
+  int buffer;
+  bool written;
+  layout grid; /* all 0 for an input that fits no grid */
+} buffer_layout;
+
+typedef LIST(buffer_layout) layout_list;
+
+/* A piece with at most one virtual thread for each cell. A boundary kernel has one for each side, and the
+ * turns of a grid-stride loop become virtual threads of their own. */
+typedef struct cell_piece {
+  piece piece;
+  int store_count;
+  interval box[AXES];
+  interval reach[2][AXES]; /* the cells that it takes from inputs, and from written buffers */
+} cell_piece;
+
+typedef LIST(const cell_piece *) piece_list;
+
+/* An instance, with what the search keeps asking about it. */
+typedef struct stage {
+  int launch;
+  instance instance;
+  const cell_piece *piece;
+  const variant *whole, *interior;
+  bound_taps taps;
+} stage;
+
+typedef LIST(stage) stage_list;
+
+typedef struct frame {
+  part base; /* has the axes, the rings and the interior */
+  layout_list layouts;
+  stage_list stages;
+  interval box[AXES];
+} frame;
+
+/* A part in the making. */
+typedef struct tiled_part {
+  const frame *frame;
+  stage_list stages;
+  int_list launches;
+  part part;   /* has an instance for each stage, and whichever shape was set last */
+  margin halo; /* that it needs, before it is rounded to whole patches */
+  time_loop loop;
+} tiled_part;
+
+/* In layout.c. */
+
+const buffer_layout *layout_of(layout_list layouts, int b);
+/* With one axis or as many as the launches suggest; returns the axes. */
+int guess_layouts(const region *r, int_list launches, bool flat, layout_list *layouts);
+/* Whether one axis is the better guess. */
+bool looks_flat(const region *r, int_list launches, layout_list with_pitches);
+
+/* In pieces.c. */
+piece_list pieces_of(const region *r, layout_list layouts, int l);
+
+/* In frame.c. */
+
+/* NULL if nothing about the launch itself stands in the way. */
+const char *why_not_tiled(const launch *l);
+/* Refuses launches that fit no frame, and keeps `so_far` up to date for that. */
+const frame *find_frame(const region *r, int_list launches, verdict *so_far);
+/* Whether the piece covers only a few cells along the axis, as a boundary kernel does. */
+bool is_strip(const frame *f, const cell_piece *it, int axis);
+
+/* In halo.c. Sets the part's halo from the arrays that are stored, and what each instance skips. */
+void find_halo(const region *r, tiled_part *t);
+/* Whether a tile computes cells that another owns. On a ring, the last tile does. */
+static inline bool has_halo(const tiled_part *t) {
+  return !is_blank(&t->halo) ||
+         (t->stages.count && (is_ring(&t->part, 0) || is_ring(&t->part, 1) || is_ring(&t->part, 2)));
+}
+
+/* In arrays.c. */
+
+/* Where each of a frame's buffers is between the parts of a group. */
+typedef struct whereabouts whereabouts;
+whereabouts *all_at_home(const search *s, const frame *f, group *g);
+/* Gives the part an array for each buffer that it taps, and says which of them it must store. */
+void add_arrays(const region *r, tiled_part *t);
+/* Says where each is loaded from and stored to, once the halo is known. */
+void place_arrays(whereabouts *now, tiled_part *t);
+/* Gives a part with no launches the arrays that bring home what is still needed. */
+void add_returning_arrays(whereabouts *now, tiled_part *t);
+
+/* In sweep.c. */
+
+/* Each element of a written cell has a register of its own, as has its mark; an input's stay packed. */
+static inline int value_words(const region *r, const array *a) {
+  return (int)MAX(ceil_divide(cell_bytes(r, a), 4), a->written ? a->layout.pitch[0] : 0);
+}
+static inline int cell_words(const region *r, const array *a) {
+  return value_words(r, a) + (has_marks(a) ? (int)a->layout.pitch[0] : 0);
+}
+/* Fills in the lags and windows that a sweep would have. Returns the words that a thread carries from one
+ * step to the next, for each cell of a row. */
+int skew_stages(const region *r, tiled_part *t);
+/* For a part whose patch and halo are set. */
+sweep sweep_over(const part *p, int rows);
+
+/* In shape.c. Picks the part's shape, with at most so many instructions; no part comes back if none fits. */
+candidate shape_part(const search *s, const tiled_part *t, int back_offs, int most_instructions);
+
+#endif
