@@ -19,3 +19,13 @@ if(KFUSE_NVCC)
                     ${PROJECT_BINARY_DIR} <device>)
   endforeach()
 endif()
+
+# Four modules have both forms under both policies.
+set(slice --count 100 --per-module 7 --sizes 3 --workers 1)
+if(NOT KFUSE_NVCC)
+  list(APPEND slice --form bitcode)
+endif()
+foreach(device host cuda)
+  add_device_test(generated ${device} Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/check_generated.py
+                  ${PROJECT_BINARY_DIR} --device <device> ${slice})
+endforeach()
