@@ -119,6 +119,7 @@ TEST(the_threads_of_a_loop_change_with_its_turn) {
 }
 
 TEST(a_cluster_waits_for_its_other_block) {
+  if (strstr(kf_device_get_info(f.device)->model, "Stand-in")) skip(); /* It claims clusters, but has none. */
   give_plan("plan kernel part cluster 2 along x tiles 20 threads 256 run 0 piece "
             "run 1 barrier cluster piece pick { " VISIT
             " -> [512 * floor(bx / 2) + 511 - 256 * (bx mod 2) - 32warp - lane] } "
@@ -126,11 +127,10 @@ TEST(a_cluster_waits_for_its_other_block) {
   chain(f.queue);
   OK(kf_fusion_complete(f.queue, 0));
   assert_affine(f.o, 15, 6);
-  const kf_device_info *info = kf_device_get_info(f.device);
-  if (!on_cuda() || info->compute_capability < 90)
-    assert_contains(last_report(f.queue)->unfused_because, "clusters");
-  else if (!strstr(info->name, "Stand-in"))
+  if (on_cuda() && kf_device_get_info(f.device)->compute_capability >= 90)
     assert_launches(f.queue, 2, 1);
+  else
+    assert_contains(last_report(f.queue)->unfused_because, "clusters");
 }
 
 TEST(a_wrong_plan_is_not_run) {

@@ -176,6 +176,25 @@ TEST(the_workspace_is_reported_released_and_optional) {
   assert_int_equal(last_report(f.queue)->workspace_bytes, 0);
 }
 
+TEST(a_masked_time_loop_takes_its_marks_through_the_workspace) {
+  uint32_t t[N], u[N] = {0};
+  for (int i = 0; i < N; i++) t[i] = input(i);
+  OK(kf_copy(f.queue, f.t, f.x, BYTES));
+  OK(kf_fusion_start(f.queue));
+  for (int step = 0; step < 8; step++) {
+    OK(KF_LAUNCH(f.queue, kernel("smooth_where_odd"), RANGE, step % 2 ? f.u : f.t, f.x, step % 2 ? f.t : f.u,
+                 N));
+    const uint32_t *in = step % 2 ? u : t;
+    for (int i = 1; i < N - 1; i++)
+      if (input(i) % 2) (step % 2 ? t : u)[i] = in[i - 1] + 2 * in[i] + 3 * in[i + 1];
+  }
+  OK(kf_fusion_complete(f.queue, 0));
+  assert_memory_equal(download(f.t), t, BYTES);
+  assert_memory_equal(download(f.u), u, BYTES);
+  assert_int_equal(last_report(f.queue)->group_count, 2);
+  assert_true(last_report(f.queue)->workspace_bytes >= 2 * (BYTES + N));
+}
+
 /* Both kernels work in place, so timing them on the real array would show in it. */
 static void run_doubtful_pair(unsigned flags) {
   enum { WHOLE = N - N % BLOCK };

@@ -29,3 +29,12 @@ foreach(device host cuda)
   add_device_test(generated ${device} Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/check_generated.py
                   ${PROJECT_BINARY_DIR} --device <device> ${slice})
 endforeach()
+
+# Programs that once failed, and that few seeds come near. Each must also fuse.
+foreach(name boundary-after-skipped-cells coalesced-border periodic-sweep)
+  if(KFUSE_NVCC OR NOT name STREQUAL periodic-sweep)
+    add_test(NAME kept.${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/check_generated.py
+             ${PROJECT_BINARY_DIR} --replay ${CMAKE_CURRENT_SOURCE_DIR}/kept/${name})
+    set_tests_properties(kept.${name} PROPERTIES PASS_REGULAR_EXPRESSION "cells a thread.*\npassed\n$")
+  endif()
+endforeach()
