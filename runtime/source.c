@@ -108,6 +108,30 @@ static kf_status run_compiler(kf_device *device, const kf_source *source, nvrtc_
   return status;
 }
 
+/* NVRTC's own build hands these to ptxas, and they may turn its contraction off. */
+static bool is_for_ptxas(const char *option) {
+  static const char *const starts[] = {"fmad", "Ofc", "Ofast-compile", "Xptxas", "ptxas-options"};
+  for (size_t i = 0; i < KF_COUNT(starts); i++)
+    if (!strncmp(option + strspn(option, "-"), starts[i], strlen(starts[i]))) return true;
+  return false;
+}
+
+static kf_status load_ptx(kf_device *device, const char *ptx, const char *const *options,
+                          kf_module **module) {
+  char *text = NULL;
+  size_t size;
+  FILE *out = open_memstream(&text, &size);
+  if (!out) return kf_out_of_memory();
+  fprintf(out, "%s\n" KF_PTXAS_OPTIONS, ptx);
+  for (size_t i = 0; i < length_of(options); i++)
+    if (is_for_ptxas(options[i]) || (i && !strcmp(options[i - 1], "-Xptxas")))
+      fprintf(out, " %.*s", (int)strcspn(options[i], "\r\n"), options[i]);
+  fputc('\n', out);
+  kf_status status = fclose(out) || !text ? kf_out_of_memory() : kf_module_load(device, text, size, module);
+  free(text);
+  return status;
+}
+
 static kf_status build(kf_device *device, const kf_source *source, nvrtc_program program, kf_module **module,
                        kf_kernel **kernels) {
   size_t instances = length_of(source->instances);
@@ -116,7 +140,7 @@ static kf_status build(kf_device *device, const kf_source *source, nvrtc_program
   KF_TRY(run_compiler(device, source, program));
   char *ptx = NULL;
   kf_status status = fetch(program, nvrtc.GetPTXSize, nvrtc.GetPTX, &ptx);
-  if (!status) status = kf_module_load(device, ptx, strlen(ptx), module);
+  if (!status) status = load_ptx(device, ptx, source->options, module);
   free(ptx);
   for (size_t i = 0; i < instances && kernels && !status; i++) {
     const char *symbol;

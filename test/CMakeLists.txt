@@ -40,6 +40,7 @@ if(KFUSE_CUDA_INCLUDE)
   list(APPEND devices driver)
 endif()
 add_subdirectory(frontend)
+add_subdirectory(contraction)
 add_subdirectory(fusion)
 add_subdirectory(differential)
 if(NOT CMAKE_C_FLAGS MATCHES -fsanitize) # it handles faults and switches stacks itself

@@ -2,8 +2,10 @@
 #include "fatbin.h"
 
 #include "support/status.h"
+#include <kfuse/module.h>
 #include <lz4.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <zstd.h>
@@ -22,9 +24,13 @@ typedef struct entry {
   uint16_t kind, version;
   uint32_t header_bytes;
   uint64_t payload_bytes;
-  uint32_t compressed_bytes, unused[2], architecture;
+  uint32_t compressed_bytes, options_place, unused, architecture;
   uint64_t name, flags, reserved, expanded_bytes;
 } entry;
+
+typedef struct span {
+  uint32_t offset, length;
+} span;
 
 struct fatbin {
   uint32_t magic, version;
@@ -56,6 +62,14 @@ static bool expand(const entry *packed, char *text, size_t size) {
   return true;
 }
 
+/* What ptxas was given for the machine code beside this PTX. The header says where it has the text's span. */
+static span ptxas_options(const entry *ptx) {
+  span options = {0};
+  if (ptx->options_place && ptx->options_place <= ptx->header_bytes - sizeof options)
+    memcpy(&options, (const char *)ptx + ptx->options_place, sizeof options);
+  return (uint64_t)options.offset + options.length <= ptx->header_bytes ? options : (span){0};
+}
+
 kf_status fatbin_ptx(const fatbin *binary, unsigned architecture, char **ptx) {
   *ptx = NULL;
   if (binary->version != WHOLE_PROGRAM)
@@ -78,12 +92,18 @@ kf_status fatbin_ptx(const fatbin *binary, unsigned architecture, char **ptx) {
 
   uint64_t size = found->flags & (WITH_LZ4 | WITH_ZSTD) ? found->expanded_bytes : found->payload_bytes;
   if (size > MAX_PTX_BYTES) return kf_fail(KF_INVALID_MODULE, "its PTX is larger than 1 GiB");
-  char *text = calloc(size + 1, 1);
+  span options = ptxas_options(found);
+  size_t room = size + sizeof "\n" KF_PTXAS_OPTIONS " \n" + options.length;
+  char *text = calloc(room, 1);
   if (!text) return kf_out_of_memory();
   if (!expand(found, text, size)) {
     free(text);
     return kf_fail(KF_INVALID_MODULE, "its PTX cannot be decompressed");
   }
+  size_t length = strlen(text);
+  if (options.length)
+    snprintf(text + length, room - length, "\n" KF_PTXAS_OPTIONS " %.*s\n", (int)options.length,
+             (const char *)found + options.offset);
   *ptx = text;
   return KF_OK;
 }

@@ -11,7 +11,7 @@ typedef struct fatbin fatbin;
 /* Whether an image that is given to the driver is one. */
 bool is_fatbin(const void *image);
 /* The PTX for `architecture` (90 for compute_90), as a string that the caller frees. Other PTX will not do:
- * __CUDA_ARCH__ may have made it different code. */
+ * __CUDA_ARCH__ may have made it different code. A last comment gives the options of ptxas, if it had any. */
 KF_MUST_USE kf_status fatbin_ptx(const fatbin *binary, unsigned architecture, char **ptx);
 
 #endif

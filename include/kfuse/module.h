@@ -45,6 +45,10 @@ typedef struct kf_layout {
   bool may_fail, may_hang;
 } kf_layout;
 
+/* Starts a comment in PTX that lists the options with which ptxas builds it, so that kfuse rounds as it does.
+ */
+#define KF_PTXAS_OPTIONS "// ptxas options:"
+
 /* `image` is LLVM bitcode, textual IR or PTX, and is not needed after the call. */
 KF_MUST_USE kf_status kf_module_load(kf_device *device, const void *image, size_t size, kf_module **module);
 KF_MUST_USE kf_status kf_module_load_file(kf_device *device, const char *path, kf_module **module);

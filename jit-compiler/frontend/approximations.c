@@ -3,9 +3,13 @@
  *
  * So an operand that is a constant at load goes into the instruction's text, where ptxas treats it alike in
  * every kernel and as in nvcc's build. Before lowering, any other operand that ptxas might know is hidden
- * from it. */
+ * from it.
+ *
+ * An approximate division also ends in a multiplication that names no rounding, into which ptxas would
+ * contract a later one by a power of two. So the quotient is hidden from that. */
 #include "frontend/frontend.h"
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -60,6 +64,14 @@ static bool is_unknown(LLVMValueRef value, int depth, ir_map **known) {
   return unknown;
 }
 
+static LLVMValueRef hide(ir_builder *e, LLVMValueRef value) {
+  LLVMTypeRef bits = LLVMIntTypeInContext(e->llvm, LLVMSizeOfTypeInBits(e->layout, LLVMTypeOf(value)));
+  LLVMValueRef zero = ir_call_ptx(e, "mov.u32 $0, %dynamic_smem_size; shr.u32 $0, $0, 31;", e->i32, NULL, 0);
+  LLVMValueRef same = LLVMBuildXor(e->b, LLVMBuildBitCast(e->b, value, bits, ""),
+                                   LLVMBuildIntCast2(e->b, zero, bits, false, ""), "");
+  return LLVMBuildBitCast(e->b, same, LLVMTypeOf(value), "");
+}
+
 static void hide_operands(ir_builder *e, LLVMValueRef call, const char *text) {
   (void)text;
   for (unsigned i = 0; i < LLVMGetNumArgOperands(call); i++) {
@@ -69,13 +81,36 @@ static void hide_operands(ir_builder *e, LLVMValueRef call, const char *text) {
     ir_map_free(&known);
     if (unknown) continue;
     ir_before(e, call);
-    LLVMTypeRef bits = LLVMIntTypeInContext(e->llvm, LLVMSizeOfTypeInBits(e->layout, LLVMTypeOf(input)));
-    LLVMValueRef zero =
-        ir_call_ptx(e, "mov.u32 $0, %dynamic_smem_size; shr.u32 $0, $0, 31;", e->i32, NULL, 0);
-    LLVMValueRef same = LLVMBuildXor(e->b, LLVMBuildBitCast(e->b, input, bits, ""),
-                                     LLVMBuildIntCast2(e->b, zero, bits, false, ""), "");
-    LLVMSetOperand(call, i, LLVMBuildBitCast(e->b, same, LLVMTypeOf(input), ""));
+    LLVMSetOperand(call, i, hide(e, input));
   }
+}
+
+/* Whether it multiplies or divides by a literal that ptxas might take for a scale, or pass the other operand
+ * on for. */
+static bool may_scale(LLVMValueRef user) {
+  size_t length;
+  const char *text = ir_called_asm(user) ? LLVMGetInlineAsmAsmString(ir_called_asm(user), &length) : "";
+  if (ir_skip(text, "div.")) return strstr(text, " 0f");
+  if (ir_skip(text, "cvt.ftz.f32.f32")) return true;
+  for (int i = 0; i < 2 && (ir_opcode(user) == LLVMFMul || ir_skip(text, "mul.")); i++) {
+    LLVMValueRef literal = LLVMIsAConstantFP(LLVMGetOperand(user, i));
+    LLVMBool inexact;
+    int exponent;
+    if (literal && frexp(LLVMConstRealGetDouble(literal, &inexact), &exponent) == 0.5) return true;
+  }
+  return false;
+}
+
+static void hide_quotient(ir_builder *e, LLVMValueRef call, const char *text) {
+  if (!ir_skip(text, "div.") && !ir_skip(text, "rcp.approx.f32")) return;
+  LLVMValueRef *users = NULL;
+  IR_EACH_USE (use, call)
+    if (may_scale(LLVMGetUser(use))) arrput(users, LLVMGetUser(use));
+  for (int i = 0; i < arrlen(users); i++) {
+    ir_before(e, users[i]);
+    LLVMSetOperand(users[i], LLVMGetOperand(users[i], 0) != call, hide(e, call));
+  }
+  arrfree(users);
 }
 
 static void visit(LLVMModuleRef ir, void (*action)(ir_builder *e, LLVMValueRef call, const char *text)) {
@@ -91,4 +126,7 @@ kf_status kfjit_embed_literals(kfjit *jit, LLVMModuleRef ir) {
   return KF_OK;
 }
 
-void kfjit_hide_constants(LLVMModuleRef ir) { visit(ir, hide_operands); }
+void kfjit_hide_constants(LLVMModuleRef ir) {
+  visit(ir, hide_operands);
+  visit(ir, hide_quotient);
+}

@@ -65,6 +65,8 @@ static kfjit_normal_kernel extract(ir_builder *e, LLVMValueRef function) {
   } else if (ir_string_attribute(function, "nvvm.cluster_dim")) {
     normal.unfusable = "it runs in clusters";
   } else {
+    const char *doubt = ir_string_attribute(function, KFJIT_DOUBT);
+    if (doubt) normal.unfusable = scope_format("%s", doubt);
     normal.body = LLVMAddFunction(e->ir, "", LLVMFunctionType(e->none, types, arrlen(types), false));
     ir_add_attribute(normal.body, LLVMAttributeFunctionIndex, "convergent", 0);
     ir_move_body(e, function, normal.body);
@@ -99,13 +101,14 @@ kf_status kfjit_extract_kernels(kfjit *jit, LLVMModuleRef ir, kfjit_normal_kerne
     if (!normal->body) continue;
     ir_expand_constants(&e, normal->body);
     drop_metadata(normal->body);
-    normal->unfusable = kfjit_find_obstacle(normal->body);
-    if (normal->unfusable) {
-      LLVMDeleteFunction(normal->body), normal->body = NULL;
-      continue;
+    const char *obstacle = kfjit_find_obstacle(normal->body);
+    if (obstacle) {
+      normal->unfusable = obstacle;
+    } else {
+      kfjit_find_field_accesses(normal->body, (kfjit_field *)normal->kernel.fields);
+      kfjit_find_reach(normal->body, &normal->kernel);
     }
-    kfjit_find_field_accesses(normal->body, (kfjit_field *)normal->kernel.fields);
-    kfjit_find_reach(normal->body, &normal->kernel);
+    if (normal->unfusable) LLVMDeleteFunction(normal->body), normal->body = NULL;
   }
   return status;
 }

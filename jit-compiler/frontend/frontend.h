@@ -11,6 +11,8 @@
 #define KFJIT_UNKNOWN_PTX "kfuse-unknown-ptx"
 /* On a kernel that a GPU runs from its module's own text. It is not empty if that may name a variable. */
 #define KFJIT_STAYS_PTX "kfuse-stays-ptx"
+/* On such a kernel, if it stays because kfuse might round otherwise than ptxas: why, as a clause. */
+#define KFJIT_DOUBT "kfuse-doubt"
 
 /* Reads any format. The caller releases `ir`, even after a failure. */
 KF_MUST_USE kf_status kfjit_read_module(kfjit *jit, const char *image, size_t size, LLVMModuleRef *ir);

@@ -1,5 +1,6 @@
 #include "frontend/ir.h"
 
+#include <llvm-c/DebugInfo.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -154,6 +155,18 @@ void ir_set_invariant(LLVMValueRef load, bool invariant) {
   LLVMContextRef llvm = LLVMGetValueContext(load);
   LLVMSetMetadata(load, invariant_kind(load),
                   invariant ? LLVMMetadataAsValue(llvm, LLVMMDNodeInContext2(llvm, NULL, 0)) : NULL);
+}
+
+void ir_set_unroll_count(LLVMValueRef latch, unsigned count) {
+  static const char loop[] = "llvm.loop", key[] = "llvm.loop.unroll.count";
+  LLVMContextRef llvm = LLVMGetValueContext(latch);
+  LLVMMetadataRef hint[] = {LLVMMDStringInContext2(llvm, key, strlen(key)),
+                            LLVMValueAsMetadata(ir_int(LLVMInt32TypeInContext(llvm), count))};
+  /* A loop's hints start with a reference to themselves. */
+  LLVMMetadataRef hints[] = {LLVMTemporaryMDNode(llvm, NULL, 0), LLVMMDNodeInContext2(llvm, hint, 2)};
+  LLVMMetadataRef node = LLVMMDNodeInContext2(llvm, hints, 2);
+  LLVMMetadataReplaceAllUsesWith(hints[0], node);
+  LLVMSetMetadata(latch, LLVMGetMDKindIDInContext(llvm, loop, strlen(loop)), LLVMMetadataAsValue(llvm, node));
 }
 
 unsigned ir_attribute_kind(const char *name) { return LLVMGetEnumAttributeKindForName(name, strlen(name)); }

@@ -82,6 +82,8 @@ void ir_before(ir_builder *e, LLVMValueRef instruction);
 void ir_after(ir_builder *e, LLVMValueRef function, LLVMValueRef value);
 void ir_replace(LLVMValueRef instruction, LLVMValueRef value);
 void ir_set_invariant(LLVMValueRef load, bool invariant);
+/* Replaces the hints of the loop that `latch` closes. */
+void ir_set_unroll_count(LLVMValueRef latch, unsigned count);
 unsigned ir_attribute_kind(const char *name);
 /* For a function or a call. */
 void ir_add_attribute(LLVMValueRef holder, LLVMAttributeIndex index, const char *name, uint64_t value);

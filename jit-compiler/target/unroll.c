@@ -3,7 +3,6 @@
  * of a row. */
 #include "frontend/ir.h"
 #include "target/target.h"
-#include <llvm-c/DebugInfo.h>
 #include <string.h>
 
 enum { FACTOR = 4, LONGEST_BODY = 48 };
@@ -35,22 +34,15 @@ static bool is_worth_unrolling(LLVMValueRef branch) {
 }
 
 kf_status kfjit_unroll_short_loops(kfjit *jit, LLVMModuleRef ir) {
-  static const char loop[] = "llvm.loop", count[] = "llvm.loop.unroll.count";
-  LLVMContextRef llvm = jit->llvm;
-  unsigned kind = LLVMGetMDKindIDInContext(llvm, loop, strlen(loop));
-  LLVMMetadataRef hint[] = {LLVMMDStringInContext2(llvm, count, strlen(count)),
-                            LLVMValueAsMetadata(ir_int(LLVMInt32TypeInContext(llvm), FACTOR))};
+  static const char loop[] = "llvm.loop";
+  unsigned kind = LLVMGetMDKindIDInContext(jit->llvm, loop, strlen(loop));
   bool any = false;
   IR_EACH_FUNCTION (function, ir) {
     IR_EACH_INSTRUCTION (branch, function) {
       if (!LLVMIsABranchInst(branch) || !is_worth_unrolling(branch) ||
           has_unroll_hint(LLVMGetMetadata(branch, kind)))
         continue;
-      /* A loop's hints start with a reference to themselves. */
-      LLVMMetadataRef hints[] = {LLVMTemporaryMDNode(llvm, NULL, 0), LLVMMDNodeInContext2(llvm, hint, 2)};
-      LLVMMetadataRef node = LLVMMDNodeInContext2(llvm, hints, 2);
-      LLVMMetadataReplaceAllUsesWith(hints[0], node);
-      LLVMSetMetadata(branch, kind, LLVMMetadataAsValue(llvm, node));
+      ir_set_unroll_count(branch, FACTOR);
       any = true;
     }
   }

@@ -88,6 +88,26 @@ TEST(cmath_is_whole_and_unambiguous) {
   assert_affine(f.o, 7, 5);
 }
 
+TEST(source_is_contracted_unless_its_options_forbid_it) {
+  /* 4097 squared is 1 more than the nearest float. */
+  static const char text[] = "__global__ void affine(const unsigned *in, unsigned *out, int n) {\n"
+                             "  int i = blockIdx.x * blockDim.x + threadIdx.x;\n"
+                             "  float x = n > 0 ? 4097 : 0;\n"
+                             "  asm(\"mul.f32 %0, %0, %0; sub.f32 %0, %0, 16785408.0;\" : \"+f\"(x));\n"
+                             "  if (i < n) out[i] = in[i] + unsigned(x);\n"
+                             "}\n";
+  static const char *const options[][3] = {{"-DX=-O0"}, {"--fmad=false"}, {"-Xptxas", "-O0"}};
+  for (size_t i = 0; i < sizeof options / sizeof *options; i++) {
+    kf_module *module;
+    kf_kernel *kernel;
+    OK(compile(
+        (kf_source){.text = text, .options = options[i], .instances = (const char *[]){"affine", NULL}},
+        &module, &kernel));
+    OK(KF_LAUNCH(f.queue, kernel, RANGE, f.x, f.o, (int)N));
+    assert_affine(f.o, 1, i == 0);
+  }
+}
+
 TEST(a_source_that_does_not_compile_gives_the_log) {
   kf_module *module;
   FAILS(compile((kf_source){.text = "\nint x = missing;", .name = "mine.cu"}, &module, NULL),

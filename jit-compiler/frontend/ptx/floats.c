@@ -1,6 +1,6 @@
 /* Floating-point arithmetic and conversions. What IEEE 754 defines for f32 and f64 becomes plain IR. The rest
  * stays the instruction that it was, or on the host becomes a call of kfhost_evaluate. */
-#include "frontend/ptx/reader.h"
+#include "frontend/contraction/contraction.h"
 #include "target/host/abi.h"
 #include <stdio.h>
 #include <string.h>
@@ -80,7 +80,14 @@ static void lift_arithmetic(ptx_reader *r, kfhost_operation operation) {
   kfhost_instruction in = describe(operation, type, type);
   int rounding = ptx_take_one(r, "rn rz rm rp");
   bool special = take_modes(r, &in, rounding);
-  special |= ptx_take(r, "approx full") || !is_native(type);
+  bool approximate = ptx_take(r, "approx full");
+  special |= approximate || !is_native(type);
+  bool ends_in_product =
+      type.bits == 32 && (operation == KFHOST_DIV || (operation == KFHOST_RCP && !in.flush));
+  if (r->contracts && (approximate ? ends_in_product : contractible && rounding < 0)) {
+    ptx_write(r, contraction_keep(r, type));
+    return;
+  }
   if (special && !r->emulates) {
     if (contractible && rounding < 0) name_rounding(r);
     ptx_write(r, ptx_keep(r, type, type));
@@ -90,8 +97,6 @@ static void lift_arithmetic(ptx_reader *r, kfhost_operation operation) {
   for (unsigned lane = 0; lane < type.lanes; lane++) {
     for (int i = 0; i < count; i++) operands[i] = ptx_lane(r, ptx_read(r, i + 1, type), type, lane);
     results[lane] = special ? evaluate(r, in, operands, count) : build_native(r, operation, operands);
-    if (!special && contractible && rounding < 0 && r->contracts && LLVMIsAInstruction(results[lane]))
-      LLVMSetFastMathFlags(results[lane], LLVMFastMathAllowContract);
   }
   ptx_write(r, ptx_pack(r, results, type.lanes));
 }

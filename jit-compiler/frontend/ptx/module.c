@@ -1,6 +1,6 @@
 /* Reads a whole PTX module. A kernel with something that cannot be lifted keeps its interface, starts with a
  * call that says why, and runs on a GPU from the module's own text. */
-#include "frontend/ptx/reader.h"
+#include "frontend/contraction/contraction.h"
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -136,7 +136,7 @@ static void read_header(ptx_reader *r) {
   ptx_expect(r, PTX_NUMBER);
   if (!ptx_accept_directive(r, "target")) ptx_reject(r, ".target must follow .version");
   ptx_expect(r, PTX_NAME);
-  r->contracts = true;
+
   while (ptx_accept(r, ',')) r->contracts &= ptx_which(ptx_expect(r, PTX_NAME), "debug") < 0;
   if (!ptx_accept_directive(r, "address_size") || ptx_expect_count(r) != 64)
     ptx_reject(r, "kernels need .address_size 64");
@@ -194,11 +194,14 @@ static void mark_if_kept(module_reader *m, const kernel_text *text) {
   ir_map *seen = NULL;
   const char *unknown = *m->obstacle ? m->obstacle : find_unknown_within(text->kernel, &seen);
   ir_map_free(&seen);
-  if (!unknown) return;
-  LLVMValueRef first = ir_first(text->kernel);
-  while (LLVMIsAAllocaInst(first)) first = LLVMGetNextInstruction(first);
-  ir_before(&m->r.e, first);
-  ptx_build_unknown(&m->r.e, unknown);
+  if (unknown) {
+    LLVMValueRef first = ir_first(text->kernel);
+    while (LLVMIsAAllocaInst(first)) first = LLVMGetNextInstruction(first);
+    ir_before(&m->r.e, first);
+    ptx_build_unknown(&m->r.e, unknown);
+  } else if (!ir_string_attribute(text->kernel, KFJIT_DOUBT)) {
+    return;
+  }
   ir_add_string_attribute(text->kernel, KFJIT_STAYS_PTX,
                           *m->obstacle || may_name_variable(&m->r, text) ? "variables" : "");
 }
@@ -207,6 +210,8 @@ static void mark_if_kept(module_reader *m, const kernel_text *text) {
 static kf_status recover_meaning(kfjit *jit, module_reader *m) {
   ir_builder *e = &m->r.e;
   KF_TRY(kfjit_verify(e->ir));
+  if (m->r.contracts) KF_TRY(contraction_run(jit, &m->r));
+  for (int i = 0; i < arrlen(m->kernels); i++) mark_if_kept(m, &m->kernels[i]);
   KF_TRY(kfjit_run_passes(jit, e->ir, "globaldce"));
   KF_TRY(kfjit_promote_stack(jit, e->ir));
   KF_TRY(kfjit_check_size(jit, e->ir));
@@ -229,9 +234,9 @@ kf_status kfjit_read_ptx(kfjit *jit, const char *image, size_t size, LLVMModuleR
   module_reader m = {0};
   *ir = kfjit_new_ir(jit, "module");
   ptx_reader_create(jit, *ir, image, size, &m.r);
+  m.r.contracts = contraction_is_enabled(image, size);
   kf_status status = KF_OK;
   if (ptx_try(&m.r, read_items, &m)) {
-    for (int i = 0; i < arrlen(m.kernels); i++) mark_if_kept(&m, &m.kernels[i]);
     status = recover_meaning(jit, &m);
   } else {
     status = kf_fail(KF_INVALID_MODULE, "PTX line %u: %s", m.r.at->line, m.r.reason);

@@ -68,10 +68,11 @@ typedef struct ptx_declaration {
 typedef struct ptx_reader {
   ir_builder e;
   bool is_inline;
-  bool contracts;    /* arithmetic without a rounding mode may be contracted */
-  bool runs_ptx;     /* what IR would express badly may be left to the driver */
-  bool emulates;     /* no inline PTX may remain */
-  bool volatile_asm; /* so that loads must stay where they are */
+  bool contracts;      /* arithmetic without a rounding mode may be contracted */
+  uint32_t capability; /* of the GPU, or 0 */
+  bool runs_ptx;       /* what IR would express badly may be left to the driver */
+  bool emulates;       /* no inline PTX may remain */
+  bool volatile_asm;   /* so that loads must stay where they are */
 
   char *text;
   ptx_token *tokens; /* an array that ends in PTX_END */

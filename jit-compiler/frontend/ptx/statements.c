@@ -1,5 +1,5 @@
 /* Scopes, labels, guards and control flow. */
-#include "frontend/ptx/reader.h"
+#include "frontend/contraction/contraction.h"
 #include <string.h>
 
 void ptx_build_unknown(ir_builder *e, const char *instruction) {
@@ -127,13 +127,15 @@ static void lift_instruction(ptx_reader *r, LLVMBasicBlockRef *rest) {
   ptx_atom guard = {0};
   if (ptx_accept(r, '@')) guard.negated = ptx_accept(r, '!'), guard.token = ptx_expect(r, PTX_NAME);
   ptx_parse_instruction(r);
+  LLVMValueRef branch = NULL;
   if (guard.token) {
     LLVMValueRef condition = ptx_read_atom(r, guard, PTX_PREDICATE);
     LLVMBasicBlockRef guarded = new_block(r);
-    LLVMBuildCondBr(r->e.b, condition, guarded, *rest = new_block(r));
+    branch = LLVMBuildCondBr(r->e.b, condition, guarded, *rest = new_block(r));
     continue_in(r, guarded);
   }
   dispatch(r);
+  if (r->contracts) contraction_mark_instruction(r, branch);
 }
 
 static void lift_statement(ptx_reader *r, void *rest) {
@@ -149,6 +151,7 @@ static void lift_statement(ptx_reader *r, void *rest) {
     continue_in(r, LLVMValueAsBasicBlock(label->value));
     r->at += 2;
   } else if (ptx_accept_directive(r, "pragma")) {
+    if (r->contracts && ptx_which(r->at, "\"nounroll\"") == 0) contraction_mark_rolled_loop(r);
     ptx_skip_statement(r);
   } else if (r->at->kind == PTX_DOTTED) {
     ptx_declare(r, ptx_accept_directive(r, "extern"));

@@ -63,6 +63,7 @@ static void tokenize(ptx_reader *r) {
 
 void ptx_reader_create(kfjit *jit, LLVMModuleRef ir, const char *text, size_t size, ptx_reader *r) {
   *r = (ptx_reader){.text = memcpy(scope_resize(NULL, size + 1), text, size),
+                    .capability = jit->device.compute_capability,
                     .runs_ptx = jit->target->runs_ptx};
   r->text[size] = 0;
   r->e = ir_builder_create(ir);

@@ -1,0 +1,66 @@
+/* Finds the arithmetic that ptxas may compute again near a distant use, before it has finished contracting.
+ *
+ * It does that for an expression of sums and products whose result only other blocks want, if every input is
+ * fixed or outlives a block anyway. The new expression has its own copy of each product. So a sum can take a
+ * product that has other uses, and the sums that stay behind lose a use that was in their way. */
+#include "frontend/contraction/pairer.h"
+
+static bool is_in_expressions(LLVMValueRef value) {
+  return arithmetic_of(value).operation || ir_opcode(value) == LLVMBitCast || ir_opcode(value) == LLVMFAdd ||
+         ir_opcode(value) == LLVMFSub || ir_name_in(ir_callee_name(value), "llvm.fma llvm.fabs");
+}
+
+static bool outlives_block(const ptxas_blocks *blocks, LLVMValueRef origin, LLVMValueRef value) {
+  IR_EACH_USE (use, value) {
+    LLVMValueRef user = LLVMGetUser(use);
+    if (ir_opcode(user) == LLVMBitCast ? outlives_block(blocks, origin, user)
+                                       : LLVMIsAPHINode(user) || !ptxas_blocks_share(blocks, origin, user))
+      return true;
+  }
+  return false;
+}
+
+static bool costs_nothing(const ptxas_blocks *blocks, LLVMValueRef input) {
+  input = arithmetic_without_casts(input);
+  return !LLVMIsAInstruction(input) || LLVMIsAPHINode(input) || arithmetic_is_fixed(input, "", true) ||
+         outlives_block(blocks, input, input);
+}
+
+/* The last block through which every use is reached, among `common` and those before it. */
+static int block_before_uses(const ptxas_blocks *blocks, LLVMValueRef value, int common) {
+  IR_EACH_USE (use, value) {
+    LLVMValueRef user = LLVMGetUser(use), place = user;
+    for (unsigned i = 0; LLVMIsAPHINode(user) && i < LLVMCountIncoming(user); i++)
+      if (LLVMGetOperandUse(user, i) == use)
+        place = LLVMGetBasicBlockTerminator(LLVMGetIncomingBlock(user, i));
+    common = ir_opcode(user) == LLVMBitCast
+                 ? block_before_uses(blocks, user, common)
+                 : ptxas_blocks_common_dominator(blocks, common, ptxas_blocks_number(blocks, place));
+  }
+  return common;
+}
+
+/* Two steps or more down the tree of dominators. */
+static bool is_only_wanted_far_away(const ptxas_blocks *blocks, LLVMValueRef value) {
+  return blocks->dominators[block_before_uses(blocks, value, 0)] > ptxas_blocks_number(blocks, value);
+}
+
+void sinking_find(pairer *p) {
+  const ptxas_blocks *blocks = &p->blocks;
+  for (int i = 0; i < arrlen(blocks->instructions); i++) {
+    LLVMValueRef instruction = blocks->instructions[i];
+    bool is_repeatable = is_in_expressions(instruction);
+    for (int k = 0; is_repeatable && k < LLVMGetNumOperands(instruction); k++) {
+      LLVMValueRef input = LLVMGetOperand(instruction, k);
+      is_repeatable = ir_map_get(p->repeatable, input) || costs_nothing(blocks, input);
+    }
+    if (is_repeatable) ir_map_put(&p->repeatable, instruction, instruction);
+  }
+  for (int i = (int)arrlen(blocks->instructions) - 1; i >= 0; i--) {
+    LLVMValueRef instruction = blocks->instructions[i];
+    if (!ir_map_get(p->repeatable, instruction)) continue;
+    bool is_repeated = is_only_wanted_far_away(blocks, instruction);
+    IR_EACH_USE (use, instruction) is_repeated = is_repeated || ir_map_get(p->repeated, LLVMGetUser(use));
+    if (is_repeated) ir_map_put(&p->repeated, instruction, instruction);
+  }
+}
