@@ -72,7 +72,6 @@ static kfjit_normal_kernel extract(ir_builder *e, LLVMValueRef function) {
     ir_move_body(e, function, normal.body);
     bind_parameters(e, function, kernel, normal.body);
     bind_variables(e, kernel, normal.body);
-    drop_metadata(normal.body);
   }
   arrfree(types);
   LLVMReplaceAllUsesWith(function, LLVMGetPoison(e->ptr));
@@ -85,8 +84,11 @@ static kf_status simplify(kfjit *jit, LLVMModuleRef ir) {
   KF_TRY(kfjit_split_copies(jit, ir));
   KF_TRY(kfjit_promote_stack(jit, ir));
   KF_TRY(kfjit_recover_pointers(jit, ir));
-  KF_TRY(kfjit_run_passes(jit, ir,
-                          "function(adce,early-cse,lower-switch,unreachableblockelim,loop-simplify,lcssa)"));
+  KF_TRY(kfjit_run_passes(jit, ir, "function(adce,early-cse)"));
+  kfjit_reroll_loops(ir);
+  KF_TRY(kfjit_run_passes(
+      jit, ir,
+      "function(unreachableblockelim,adce,early-cse,lower-switch,unreachableblockelim,loop-simplify,lcssa)"));
   kfjit_unseal_divisions(ir);
   return KF_OK;
 }

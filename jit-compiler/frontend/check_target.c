@@ -1,5 +1,6 @@
 /* Refuses valid IR that a back end cannot compile, since it would abort the process rather than say so. */
 #include "frontend/frontend.h"
+#include "target/target.h"
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
@@ -114,7 +115,7 @@ static bool is_compilable(kfjit *jit, LLVMTargetDataRef layout, LLVMValueRef ins
   if (may_be_constant(LLVMGetOperand(instruction, ir_address_operand(instruction)))) return false;
   LLVMValueRef value = opcode == LLVMLoad ? instruction : LLVMGetOperand(instruction, opcode != LLVMStore);
   uint64_t size = LLVMStoreSizeOfType(layout, LLVMTypeOf(value));
-  return size <= 8 && LLVMGetAlignment(instruction) >= size;
+  return (size <= 8 && LLVMGetAlignment(instruction) >= size) || kfjit_packed_atomic(jit, instruction);
 }
 
 static kf_status check_instruction(kfjit *jit, LLVMTargetDataRef layout, LLVMValueRef instruction) {

@@ -43,10 +43,15 @@ KF_MUST_USE kf_status kfjit_check_limits(kfjit *jit, LLVMModuleRef ir);
 /* SROA, with zero for what is read before it is written.  */
 KF_MUST_USE kf_status kfjit_promote_stack(kfjit *jit, LLVMModuleRef ir);
 
+/* Drops the flags that can make a result poison, and returns the instruction or what has replaced it. */
+LLVMValueRef kfjit_drop_flags(ir_builder *e, LLVMValueRef instruction);
+
 /* The forms of a division, which zero_divisors.c explains. */
 void kfjit_seal_divisions(LLVMModuleRef ir);
 void kfjit_unseal_divisions(LLVMModuleRef ir);
 void kfjit_guard_divisions(LLVMModuleRef ir);
+/* For every target, after optimizing. */
+KF_MUST_USE kf_status kfjit_lower_divisions(kfjit *jit, LLVMModuleRef ir);
 /* Builds it sealed, unless the divisor is harmless. */
 LLVMValueRef kfjit_build_division(ir_builder *e, LLVMOpcode opcode, LLVMValueRef a, LLVMValueRef b);
 /* Of a plain or sealed division; 0 for anything else. */
@@ -88,6 +93,7 @@ KF_MUST_USE kf_status kfjit_extract_kernels(kfjit *jit, LLVMModuleRef ir, kfjit_
 
 /* For kfjit_extract_kernels. */
 
+void kfjit_reroll_loops(LLVMModuleRef ir);
 /* Fills in the parameters and fields, and returns the LLVM type of each field, as an array. */
 LLVMTypeRef *kfjit_describe_kernel(ir_builder *e, LLVMValueRef function, kfjit_kernel *kernel);
 static inline bool kfjit_is_field_of(const kfjit_field *field, const kfjit_parameter *parameter) {

@@ -142,6 +142,11 @@ bool ir_touches_no_memory(LLVMValueRef function) {
   return memory && LLVMGetEnumAttributeValue(memory) == 0;
 }
 
+bool ir_is_speculatable(LLVMValueRef function) {
+  return ir_touches_no_memory(function) &&
+         LLVMGetEnumAttributeAtIndex(function, LLVMAttributeFunctionIndex, ir_attribute_kind("speculatable"));
+}
+
 static unsigned invariant_kind(LLVMValueRef load) {
   static const char kind[] = "invariant.load";
   return LLVMGetMDKindIDInContext(LLVMGetValueContext(load), kind, sizeof kind - 1);
@@ -286,6 +291,23 @@ void ir_move_body(ir_builder *e, LLVMValueRef from, LLVMValueRef to) {
     LLVMAppendExistingBasicBlock(to, block);
   }
   ir_before(e, ir_first(to));
+}
+
+LLVMBasicBlockRef ir_split_before(ir_builder *e, LLVMValueRef first) {
+  LLVMBasicBlockRef tail = LLVMGetInstructionParent(first),
+                    head = LLVMInsertBasicBlockInContext(e->llvm, tail, "");
+  LLVMValueRef label = LLVMBasicBlockAsValue(tail);
+  for (LLVMUseRef use; (use = LLVMGetFirstUse(label));) {
+    LLVMValueRef branch = LLVMGetUser(use);
+    for (unsigned i = 0; i < LLVMGetNumSuccessors(branch); i++)
+      if (LLVMGetSuccessor(branch, i) == tail) LLVMSetSuccessor(branch, i, head);
+  }
+  LLVMPositionBuilderAtEnd(e->b, head);
+  for (LLVMValueRef moved; (moved = LLVMGetFirstInstruction(tail)) != first;) {
+    LLVMInstructionRemoveFromParent(moved);
+    LLVMInsertIntoBuilder(e->b, moved);
+  }
+  return tail;
 }
 
 bool ir_names_global(LLVMValueRef constant) {

@@ -53,6 +53,7 @@ const char *ir_skip(const char *text, const char *prefix);
 bool ir_name_in(const char *name, const char *list);
 bool ir_is_kernel(LLVMValueRef function);
 bool ir_touches_no_memory(LLVMValueRef function);
+bool ir_is_speculatable(LLVMValueRef function);
 /* Whether it is a load of memory that its kernel does not write. */
 bool ir_is_invariant(LLVMValueRef instruction);
 LLVMTypeKind ir_kind(LLVMValueRef value);
@@ -109,6 +110,10 @@ LLVMValueRef ir_call_ptx(ir_builder *e, const char *text, LLVMTypeRef result, LL
                          size_t count);
 /* Moves every block of `from` to `to`, and leaves the builder at their start. */
 void ir_move_body(ir_builder *e, LLVMValueRef from, LLVMValueRef to);
+/* Moves what precedes `first` to a new block, without a terminator, that takes the old one's predecessors.
+ * The old block keeps its end, so the phis after it stay right, and is returned. The builder is left in the
+ * new one. */
+LLVMBasicBlockRef ir_split_before(ir_builder *e, LLVMValueRef first);
 /* Turns each constant that names a global variable, other than the variable itself, into instructions. */
 void ir_expand_constants(ir_builder *e, LLVMValueRef function);
 bool ir_names_global(LLVMValueRef constant);

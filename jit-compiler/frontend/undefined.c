@@ -10,7 +10,7 @@
  * Shifts, floating point and divisions have files of their own. */
 #include "frontend/frontend.h"
 
-static void drop_flags(ir_builder *e, LLVMValueRef instruction) {
+LLVMValueRef kfjit_drop_flags(ir_builder *e, LLVMValueRef instruction) {
   switch (ir_opcode(instruction)) {
   case LLVMAdd:
   case LLVMSub:
@@ -24,18 +24,20 @@ static void drop_flags(ir_builder *e, LLVMValueRef instruction) {
   case LLVMZExt:
   case LLVMUIToFP: LLVMSetNNeg(instruction, false); break;
   /* Analysis must still see a sum, and LLVM cannot always find again that it is one. */
-  case LLVMOr:
+  case LLVMOr: {
     if (!LLVMGetIsDisjoint(instruction)) break;
     ir_before(e, instruction);
-    ir_replace(instruction,
-               LLVMBuildAdd(e->b, LLVMGetOperand(instruction, 0), LLVMGetOperand(instruction, 1), ""));
-    break;
+    LLVMValueRef sum = LLVMBuildAdd(e->b, LLVMGetOperand(instruction, 0), LLVMGetOperand(instruction, 1), "");
+    ir_replace(instruction, sum);
+    return sum;
+  }
   case LLVMICmp: LLVMSetICmpSameSign(instruction, false); break;
   case LLVMGetElementPtr: LLVMGEPSetNoWrapFlags(instruction, 0); break;
   default:
     if (ir_name_in(ir_callee_name(instruction), "llvm.ctlz llvm.cttz llvm.abs"))
       LLVMSetOperand(instruction, 1, ir_int(e->i1, 0));
   }
+  return instruction;
 }
 
 static void drop_metadata(ir_builder *e, LLVMValueRef instruction) {
@@ -102,7 +104,7 @@ kf_status kfjit_drop_promises(kfjit *jit, LLVMModuleRef ir) {
       drop_metadata(&e, instruction);
       if (LLVMIsACallInst(instruction) && !ir_skip(ir_callee_name(instruction), "llvm.nvvm.read.ptx.sreg."))
         drop_attributes(instruction, LLVMGetNumArgOperands(instruction));
-      drop_flags(&e, instruction);
+      kfjit_drop_flags(&e, instruction);
     }
   }
   define_values(ir);

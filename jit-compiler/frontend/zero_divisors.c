@@ -1,11 +1,14 @@
 /* Integer division as a GPU does it: by zero, quotient and remainder have every bit set, and the lowest
  * number divided by -1 wraps. In LLVM both are undefined behaviour.
  *
- * A division whose divisor is not a harmless constant has three forms in turn. While a module loads it is
+ * Unless its divisor is a harmless constant, a division has several forms in turn. While a module loads it is
  * *sealed* in a call that no pass understands. The normal form has the plain instruction, which analysis
- * reads best. Just before optimizing it is *guarded*: LLVM gets a harmless divisor, and a selection supplies
- * the other results. If the divisor then turns out to be a constant, the guard folds away. */
+ * reads best. Before optimizing it is *guarded*: LLVM gets a harmless divisor, and a selection supplies the
+ * other results. That folds away if the divisor turns out to be a constant. If it does not, a word's guard
+ * would cost a third as much as the division, so llvm.is.constant picks the sealed form again, which a GPU
+ * runs as its own instruction. */
 #include "frontend/frontend.h"
+#include "target/target.h"
 #include <stdio.h>
 
 #define SEALED "kfuse.division."
@@ -65,19 +68,38 @@ static LLVMValueRef build_guarded(ir_builder *e, LLVMOpcode opcode, LLVMValueRef
   return LLVMBuildSelect(e->b, special, other, plain, "");
 }
 
-static void rebuild(LLVMModuleRef ir,
+static LLVMValueRef build_either(ir_builder *e, LLVMOpcode opcode, LLVMValueRef a, LLVMValueRef b) {
+  LLVMValueRef guarded = build_guarded(e, opcode, a, b);
+  if (LLVMIsAConstant(b) || LLVMTypeOf(b) != e->i32) return guarded;
+  LLVMValueRef known = ir_call_named(e, "llvm.is.constant.i32", e->i1, &b, 1);
+  return LLVMBuildSelect(e->b, known, guarded, kfjit_build_division(e, opcode, a, b), "");
+}
+
+static LLVMValueRef build_ptx(ir_builder *e, LLVMOpcode opcode, LLVMValueRef a, LLVMValueRef b) {
+  static const char *const names[2][2] = {{"div.u32", "div.s32"}, {"rem.u32", "rem.s32"}};
+  return ir_call_ptx(e, names[opcode == LLVMURem || opcode == LLVMSRem][is_signed(opcode)], e->i32,
+                     IR_VALUES(a, b));
+}
+
+static void rebuild(LLVMModuleRef ir, bool only_sealed,
                     LLVMValueRef (*build)(ir_builder *e, LLVMOpcode opcode, LLVMValueRef a, LLVMValueRef b)) {
   ir_builder e = ir_builder_create(ir);
   IR_EACH_FUNCTION (function, ir) {
     IR_EACH_INSTRUCTION (division, function) {
       LLVMOpcode opcode = kfjit_division_opcode(division);
-      if (!opcode) continue;
+      if (!opcode || (only_sealed && !LLVMIsACallInst(division))) continue;
       ir_before(&e, division);
       ir_replace(division, build(&e, opcode, LLVMGetOperand(division, 0), LLVMGetOperand(division, 1)));
     }
   }
 }
 
-void kfjit_seal_divisions(LLVMModuleRef ir) { rebuild(ir, kfjit_build_division); }
-void kfjit_unseal_divisions(LLVMModuleRef ir) { rebuild(ir, build_plain); }
-void kfjit_guard_divisions(LLVMModuleRef ir) { rebuild(ir, build_guarded); }
+void kfjit_seal_divisions(LLVMModuleRef ir) { rebuild(ir, false, kfjit_build_division); }
+void kfjit_unseal_divisions(LLVMModuleRef ir) { rebuild(ir, true, build_plain); }
+void kfjit_guard_divisions(LLVMModuleRef ir) { rebuild(ir, false, build_either); }
+
+kf_status kfjit_lower_divisions(kfjit *jit, LLVMModuleRef ir) {
+  KF_TRY(kfjit_run_passes(jit, ir, "function(lower-constant-intrinsics,dce)"));
+  rebuild(ir, true, jit->target->runs_ptx ? build_ptx : build_guarded);
+  return KF_OK;
+}

@@ -52,7 +52,9 @@ static kf_status optimize(kfjit *jit, LLVMModuleRef ir) {
 }
 
 static kf_status lower(kfjit *jit, LLVMModuleRef ir, kfjit_code *code) {
+  KF_TRY(kfjit_lower_divisions(jit, ir));
   kfjit_hide_constants(ir);
+  kfjit_lower_packed_atomics(jit, ir);
   return kfjit_emit(jit, ir, LLVMAssemblyFile, code);
 }
 

@@ -30,6 +30,9 @@ KF_MUST_USE kf_status kfjit_run_passes_for(LLVMTargetMachineRef machine, LLVMMod
                                            const char *pipeline);
 /* For optimized IR. */
 KF_MUST_USE kf_status kfjit_unroll_short_loops(kfjit *jit, LLVMModuleRef ir);
+/* The type in PTX of an atomic addition of vectors that the device has an instruction for, or NULL. */
+const char *kfjit_packed_atomic(const kfjit *jit, LLVMValueRef atomic);
+void kfjit_lower_packed_atomics(const kfjit *jit, LLVMModuleRef ir);
 /* A zero byte, not counted in the size, follows the code. */
 KF_MUST_USE kf_status kfjit_emit(kfjit *jit, LLVMModuleRef ir, LLVMCodeGenFileType type, kfjit_code *code);
 

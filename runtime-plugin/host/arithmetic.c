@@ -9,12 +9,25 @@
 #include <string.h>
 
 typedef struct kfhost_type type;
+enum { TF32_BITS = 19 };
 
 static bool is_integer(type t) { return t.kind == 's' || t.kind == 'u'; }
-static int fraction_bits(type t) { return t.kind == 'h' ? 7 : t.bits == 16 ? 10 : t.bits == 32 ? 23 : 52; }
+
+static int fraction_bits(type t) {
+  switch (t.kind) {
+  case 'm': return 2;
+  case 'e': return 3;
+  case 'h': return 7;
+  case 't': return 10;
+  default: return t.bits == 16 ? 10 : t.bits == 32 ? 23 : 52;
+  }
+}
+
 static int bias(type t) { return (1 << (t.bits - fraction_bits(t) - 2)) - 1; }
 static uint64_t sign_bit(type t) { return 1ULL << (t.bits - 1); }
 static uint64_t infinity(type t) { return (2ULL * bias(t) + 1) << fraction_bits(t); }
+/* e4m3 has no infinity, and only one NaN. */
+static uint64_t largest(type t) { return t.kind == 'e' ? sign_bit(t) - 2 : infinity(t) - 1; }
 
 static uint64_t flush(type t, uint64_t bits) {
   return is_integer(t) || bits & infinity(t) ? bits : bits & sign_bit(t);
@@ -26,7 +39,7 @@ static long double decode(type t, uint64_t bits) {
   uint64_t magnitude = bits & (sign_bit(t) - 1), hidden = 1ULL << fraction_bits(t);
   int exponent = (int)(magnitude >> fraction_bits(t));
   double value = magnitude > infinity(t) ? NAN : INFINITY;
-  if (magnitude < infinity(t))
+  if (magnitude <= largest(t))
     value = ldexp((double)(magnitude % hidden + (exponent ? hidden : 0)),
                   exponent + !exponent - bias(t) - fraction_bits(t));
   return bits & sign_bit(t) ? -value : value;
@@ -36,7 +49,8 @@ static long double round_to_integer(long double x, kfhost_rounding rounding) {
   return rounding == KFHOST_NEAREST   ? rintl(x)
          : rounding == KFHOST_TO_ZERO ? truncl(x)
          : rounding == KFHOST_DOWN    ? floorl(x)
-                                      : ceill(x);
+         : rounding == KFHOST_UP      ? ceill(x)
+                                      : roundl(x);
 }
 
 static uint64_t encode_integer(kfhost_instruction in, long double x) {
@@ -51,9 +65,9 @@ static uint64_t encode_float(type t, long double x, kfhost_rounding rounding) {
   uint64_t sign = signbit(x) ? sign_bit(t) : 0;
   if (x == 0 || isinf(x)) return sign | (x == 0 ? 0 : infinity(t));
   int exponent = ilogbl(x) < 1 - bias(t) ? 1 - bias(t) : ilogbl(x);
-  if (exponent > bias(t))
+  if (exponent > bias(t) + (t.kind == 'e'))
     return sign |
-           (infinity(t) - (rounding != KFHOST_NEAREST && rounding != (sign ? KFHOST_DOWN : KFHOST_UP)));
+           (infinity(t) - (rounding == KFHOST_TO_ZERO || rounding == (sign ? KFHOST_UP : KFHOST_DOWN)));
   /* The hidden bit, and a carry out of the fraction, add to the exponent. */
   uint64_t digits = (uint64_t)fabsl(round_to_integer(ldexpl(x, fraction_bits(t) - exponent), rounding));
   return sign | (((uint64_t)(exponent + bias(t) - 1) << fraction_bits(t)) + digits);
@@ -68,6 +82,10 @@ static double add_to_odd(double a, double b, kfhost_rounding rounding) {
 }
 
 static double extreme(kfhost_instruction in, double a, double b) {
+  if (in.xor_sign) {
+    in.xor_sign = false;
+    return copysign(extreme(in, fabs(a), fabs(b)), !signbit(a) == !signbit(b) ? 1 : -1);
+  }
   if (isnan(a) || isnan(b)) return in.keep_nan ? NAN : isnan(a) ? b : a;
   return (a == b ? signbit(a) != 0 : a < b) == (in.operation == KFHOST_MIN) ? a : b;
 }
@@ -108,10 +126,12 @@ uint64_t kfhost_evaluate(uint64_t instruction, uint64_t a, uint64_t b, uint64_t 
   kfhost_instruction in;
   _Static_assert(sizeof in == sizeof instruction, "an instruction travels as one word");
   memcpy(&in, &instruction, sizeof in);
-  /* A conversion flushes only its single-precision side. */
+  /* A conversion flushes only its single-precision side, and one to half precision not even that. */
   bool converts = in.operation == KFHOST_CVT;
-  if (in.flush && (!converts || in.from.bits == 32))
+  if (in.flush && (!converts || (in.from.bits == 32 && (is_integer(in.to) || in.to.bits > 16))))
     a = flush(in.from, a), b = flush(in.from, b), c = flush(in.from, c);
+  /* This rounding works on the bits, and so takes a NaN whose payload it cuts off for an infinity. */
+  if (in.rounding == KFHOST_TIES_AWAY && isnan(decode(in.from, a))) a &= -1U << (32 - TF32_BITS);
   long double x = decode(in.from, a);
   if (!converts) {
     double operands[] = {(double)x, (double)decode(in.from, b), (double)decode(in.from, c)};
@@ -123,6 +143,38 @@ uint64_t kfhost_evaluate(uint64_t instruction, uint64_t a, uint64_t b, uint64_t 
   if (is_integer(in.to)) return encode_integer(in, x);
   if (in.saturate) x = x > 0 ? fminl(x, 1) : 0;
   if (in.relu && x <= 0) x = 0;
-  uint64_t result = encode_float(in.to, x, in.rounding);
-  return in.flush && (!converts || in.to.bits == 32) ? flush(in.to, result) : result;
+  /* tf32 is the high bits of a word. */
+  type to = {.kind = in.to.kind, .bits = in.to.kind == 't' ? TF32_BITS : in.to.bits};
+  if (in.finite && fabsl(x) > decode(to, largest(to))) x = copysignl(decode(to, largest(to)), x);
+  uint64_t result = encode_float(to, x, in.rounding) << (in.to.bits - to.bits);
+  /* A result is subnormal if it would be so with all its digits, even if it then rounds up to a normal one.
+   */
+  bool flushes = in.flush && (!converts || in.to.bits == 32);
+  if (flushes && (result & (sign_bit(in.to) - 1)) == 1ULL << fraction_bits(in.to) &&
+      (encode_float(to, 2 * x, in.rounding) & (sign_bit(to) - 1)) < 2ULL << fraction_bits(to))
+    return result & sign_bit(in.to);
+  return flushes ? flush(in.to, result) : result;
+}
+
+/* Single precision flushes to zero in global memory, and nowhere else. */
+uint32_t kfhost_add_atomically(void *address, uint32_t value, uint32_t kind, uint32_t bits) {
+  type t = {.kind = (char)kind, .bits = bits};
+  kfhost_instruction in = {.operation = KFHOST_ADD,
+                           .to = t,
+                           .from = t,
+                           .flush = bits == 32 && kfhost_space_of(address) == KFHOST_GLOBAL};
+  uint64_t word;
+  memcpy(&word, &in, sizeof word);
+  if (bits == 16) {
+    _Atomic uint16_t *cell = address;
+    uint16_t old = *cell;
+    while (!atomic_compare_exchange_weak(cell, &old, kfhost_evaluate(word, old, value, 0))) {
+    }
+    return old;
+  }
+  _Atomic uint32_t *cell = address;
+  uint32_t old = *cell;
+  while (!atomic_compare_exchange_weak(cell, &old, kfhost_evaluate(word, old, value, 0))) {
+  }
+  return old;
 }

@@ -26,17 +26,14 @@ CUresult read_launch(const CUDA_KERNEL_NODE_PARAMS *launch, operation *work) {
   char packed[32768] = {0};
   size_t end = 0;
   for (uint32_t i = 0; i < layout->parameter_count; i++) {
-    const kf_slot *slot = &layout->parameters[i];
-    end = driver_offset(layout, i) + slot->size;
-    if (!launch->kernelParams && end > read.size) break;
-    memcpy(packed + slot->offset,
-           launch->kernelParams ? launch->kernelParams[i] : (const char *)read.from + end - slot->size,
-           slot->size);
+    size_t offset = driver_offset(layout, i), size = layout->parameters[i].size;
+    if (launch->kernelParams) memcpy(packed + offset, launch->kernelParams[i], size);
+    end = offset + size;
   }
-  if ((!launch->kernelParams && read.size != end) || !launch->gridDimX ||
-      launch->blockDimX > layout->max_threads || launch->sharedMemBytes > shared_ceiling(read.kernel))
+  if (launch->kernelParams) read.from = packed, read.size = end;
+  if (read.size != end || !launch->gridDimX || launch->blockDimX > layout->max_threads ||
+      launch->sharedMemBytes > shared_ceiling(read.kernel))
     return CUDA_ERROR_INVALID_VALUE;
-  read.from = packed, read.size = layout->parameter_bytes;
   *work = copy_operation(read);
   return CUDA_SUCCESS;
 }

@@ -57,9 +57,12 @@ void enqueue(CUstream stream, operation work) {
 }
 
 static void run_kernel(const operation *work) {
-  if (!trapped &&
-      (!succeeded(kf_launch_packed(host_queue, work->kernel, work->range, work->from, work->size)) ||
-       !succeeded(kf_queue_wait(host_queue))))
+  const kf_layout *layout = kf_kernel_layout(work->kernel);
+  void *arguments[layout->parameter_count + 1];
+  for (uint32_t i = 0; i < layout->parameter_count; i++)
+    arguments[i] = (char *)work->from + driver_offset(layout, i);
+  if (!trapped && (!succeeded(kf_launch_pointers(host_queue, work->kernel, work->range, arguments)) ||
+                   !succeeded(kf_queue_wait(host_queue))))
     trapped = CUDA_ERROR_LAUNCH_FAILED;
   free(work->from);
 }

@@ -8,6 +8,11 @@ if(KFUSE_LIBFUZZER)
              FLAGS -Ijit-compiler ${llvm_flags} -lisl -lxxhash RUN -runs=1500 ${CMAKE_CURRENT_SOURCE_DIR}/seeds)
 endif()
 
+set(instructions Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/check_instructions.py
+                 --kfuse $<TARGET_FILE:kfuse-tool> --device <device>)
+add_device_test(instructions host ${instructions} --sources ${PROJECT_SOURCE_DIR}/jit-compiler --opt $<TARGET_FILE:kfuse-opt>)
+add_device_test(instructions cuda ${instructions})
+
 if(NOT KFUSE_CUDA_INCLUDE OR NOT KFUSE_NVCC)
   message(STATUS "Without a CUDA toolkit, the tests that compare with nvcc's build are left out.")
   return()

@@ -129,6 +129,25 @@ template <class T, T... divisors> static __device__ void divide(Thread &t) {
 EXACT(constant_divisors, divide<int, 2, 3, 5, 7, 10, 64, 641, -7, 1000000007>(t); divide<u32, 3, 7, 14, 1000, 0xFFFFFFF1>(t);
       divide<s64, 3, 7, 15, 4096, 1000000007>(t); divide<u64, 3, 7, 10, 14>(t); divide<u16, 7, 255>(t); divide<short, 7, 8>(t))
 EXACT(wide_divisors, u64 a = t.integer(), b = t.integer() | 2; t.note(a / b); t.note(a % b); t.note((s64)(a >> 1) / (s64)b))
+EXACT(wide_integers, __int128 a = (__int128)(s64)t.integer() * (s64)t.integer(); s64 m = t.integer() | 2;
+      t.note(a / m); t.note(a % m); t.note((unsigned __int128)a / (u64)m >> 40); t.note((a - m) >> 64))
+#define SIMD(name) t.note(name##2(a, b)); t.note(name##4(a, b));
+EXACT(header_simd, u32 a = t.integer(), b = t.integer(); SIMD(__vadd) SIMD(__vaddss) SIMD(__vsubss) SIMD(__vavgs) SIMD(__vavgu)
+      SIMD(__vhaddu) SIMD(__vabsdiffs) SIMD(__vabsdiffu) SIMD(__vsads) SIMD(__vsadu) SIMD(__vmaxs) SIMD(__vminu) SIMD(__vcmplts)
+      SIMD(__vcmpeq) SIMD(__vsetgeu) t.note(__vabsss2(a)); t.note(__vnegss4(a)); t.note(__vabs4(a)); t.note(__vneg2(a)))
+EXACT(header_bits, u32 a = t.integer(), b = t.integer(), c = t.integer(); t.note(__fns(a, b % 32, (int)(c % 9) - 4));
+      t.note(__clz(a)); t.note(__ffs(a)); t.note(__ffsll(t.integer())); t.note(__byte_perm(a, b, c & 0x7777)); t.note(__brevll(t.integer()));
+      t.note(__funnelshift_rc(a, b, c)); t.note(__usad(a, b, c)); t.note(__rhadd(a, b)); t.note(__uhadd(a, b)); t.note(__mul24(a, b));
+      t.note(__dp2a_hi(a, b, c)); t.note(__dp2a_lo((int)a, (int)b, (int)c)); t.note(__dp4a(a, b, c)); t.note(__mul64hi(t.integer(), t.integer())))
+EXACT(header_atomics, __nv_bfloat162 *pair = (__nv_bfloat162 *)(work + 64 * id); __half2 *halves = (__half2 *)(pair + 1);
+      float x = t.integer() % 999, y = t.integer() % 77; *pair = __floats2bfloat162_rn(x, y); *halves = __floats2half2_rn(y, x);
+      atomicAdd(&pair->y, __float2bfloat16(x)); atomicAdd(pair, __floats2bfloat162_rn(y, y)); atomicAdd(halves, __floats2half2_rn(x, x));
+      atomicAdd(&halves->x, __float2half(y)); atomicAdd_block(work + 64 * id + 1, 1); __threadfence_block();
+      t.note(*(volatile u64 *)pair))
+EXACT(scoped_atomics, int *cell = (int *)work + 64 * id; *cell = t.integer(); t.note(atomicMax_block(cell, (int)t.integer()));
+      t.note(atomicMin_system(cell, (int)t.integer())); t.note(atomicXor_block(cell, (int)t.integer())); t.note(atomicOr_block(cell, 9));
+      t.note(atomicAnd_system(cell, ~2)); t.note(atomicInc_block((u32 *)cell, 99)); t.note(atomicDec_block((u32 *)cell, 50));
+      t.note(atomicCAS_block(cell, 50, 4)); t.note(atomicExch_system(cell, 1)))
 EXACT(loops, u32 *row = work + 64 * id; int count = t.integer() % 60; u32 sum = 0;
       for (int i = 0; i < count; i++) row[i] = i * id;
       for (int i = id % 3; i < count; i += 2) sum = sum * 3 + row[i];

@@ -24,6 +24,12 @@ struct blend_arguments {
 static __global__ void blend(blend_arguments a) {
   EACH (i) a.out[i] += a.in[i] * a.flag;
 }
+struct alignas(64) aligned_factors {
+  unsigned k[16];
+};
+static __global__ void scale(const unsigned *in, aligned_factors by, unsigned *out) {
+  EACH (i) out[i] = in[i] * by.k[2] + by.k[13];
+}
 static __global__ void scatter_add(const unsigned *in, unsigned *out) {
   EACH (i) atomicAdd(&out[in[i] % N], i);
 }
@@ -92,6 +98,16 @@ static void a_chain_becomes_one_node(void **) {
   CUDA(cudaGraphGetNodes(graph, NULL, &nodes));
   assert_int_equal(nodes, 1);
   CUDA(cudaGraphDestroy(graph));
+}
+
+static void over_aligned_structs_are_read_and_passed_on(void **) {
+  kf_graph_summary summary = fuse_and_compare([] {
+    aligned_factors by = {};
+    by.k[2] = 3, by.k[13] = 7;
+    RUN(scale, x, by, y), RUN(scale, y, by, z), RUN(reverse, z, x), RUN(scatter_add, x, y), RUN(scale, y, by, z);
+  });
+  assert_int_equal(summary.foreign_kernels, 0);
+  assert_in_range(summary.launches_after, 1, 4);
 }
 
 static void a_time_loop_takes_several_steps_a_launch(void **) {
@@ -315,6 +331,7 @@ int main() {
   set_up();
   const CMUnitTest tests[] = {
       cmocka_unit_test(a_chain_becomes_one_node),
+      cmocka_unit_test(over_aligned_structs_are_read_and_passed_on),
       cmocka_unit_test(a_time_loop_takes_several_steps_a_launch),
       cmocka_unit_test(fills_and_copies_fuse),
       cmocka_unit_test(unfused_kernels_keep_their_order),

@@ -11,9 +11,11 @@ ptx_type ptx_parse_type(const ptx_token *token) {
   static const ptx_type types[] = {{'b', 8, 1},  {'b', 16, 1}, {'b', 32, 1}, {'b', 64, 1}, {'u', 8, 1},
                                    {'u', 16, 1}, {'u', 32, 1}, {'u', 64, 1}, {'s', 8, 1},  {'s', 16, 1},
                                    {'s', 32, 1}, {'s', 64, 1}, {'f', 16, 1}, {'f', 32, 1}, {'f', 64, 1},
-                                   {'h', 16, 1}, {'f', 16, 2}, {'h', 16, 2}, {'p', 1, 1}};
+                                   {'h', 16, 1}, {'f', 16, 2}, {'h', 16, 2}, {'p', 1, 1},  {'u', 16, 2},
+                                   {'s', 16, 2}, {'t', 32, 1}, {'e', 8, 2},  {'m', 8, 2}};
   int which =
-      ptx_which(token, "b8 b16 b32 b64 u8 u16 u32 u64 s8 s16 s32 s64 f16 f32 f64 bf16 f16x2 bf16x2 pred");
+      ptx_which(token, "b8 b16 b32 b64 u8 u16 u32 u64 s8 s16 s32 s64 f16 f32 f64 bf16 f16x2 bf16x2 pred "
+                       "u16x2 s16x2 tf32 e4m3x2 e5m2x2");
   return which < 0 || token->kind != PTX_DOTTED ? (ptx_type){0} : types[which];
 }
 
@@ -100,6 +102,9 @@ ptx_declaration ptx_parse_declaration(ptx_reader *r) {
       if (!alignment || alignment & (alignment - 1) || alignment > 1024)
         ptx_reject(r, "unexpected alignment");
       if (!d.is_pointer) d.alignment = alignment;
+    } else if (!r->runs_ptx && ptx_accept_directive(r, "attribute")) { /* all the host's memory is managed */
+      if (!ptx_accept(r, '(') || !ptx_accept_directive(r, "managed")) ptx_reject(r, "unexpected attribute");
+      ptx_expect(r, ')');
     } else if (ptx_accept_directive(r, "ptr")) {
       d.is_pointer = true;
       ptx_accept_directive(r, "global");

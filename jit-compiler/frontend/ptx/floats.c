@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define FLOATS "f16 f32 f64 bf16 f16x2 bf16x2"
+#define CONVERTED FLOATS " e4m3x2 e5m2x2 u8 u16 u32 u64 s8 s16 s32 s64"
 
 static bool is_native(ptx_type type) { return type.kind == 'f' && type.bits > 16; }
 
@@ -41,7 +42,11 @@ static bool take_modes(ptx_reader *r, kfhost_instruction *in, int rounding) {
   in->saturate = ptx_take(r, "sat");
   in->relu = ptx_take(r, "relu");
   in->keep_nan = ptx_take(r, "NaN");
-  return in->flush || in->saturate || in->relu || in->keep_nan || (rounding > 0 && !in->integral);
+  in->finite = in->operation == KFHOST_CVT && ptx_take(r, "satfinite");
+  in->xor_sign = (in->operation == KFHOST_MIN || in->operation == KFHOST_MAX) && ptx_take(r, "xorsign") &&
+                 ptx_take(r, "abs");
+  return in->flush || in->saturate || in->relu || in->keep_nan || in->finite || in->xor_sign ||
+         (rounding > 0 && !in->integral);
 }
 
 static LLVMValueRef build_native(ptx_reader *r, kfhost_operation operation, LLVMValueRef *x) {
@@ -111,13 +116,13 @@ static LLVMValueRef convert_natively(ptx_reader *r, kfhost_instruction in, ptx_t
 }
 
 static void lift_conversion(ptx_reader *r) {
-  ptx_type to = ptx_type_in(r, 0, FLOATS " u8 u16 u32 u64 s8 s16 s32 s64");
-  ptx_type from = ptx_type_in(r, 1, "f16 f32 f64 bf16 u8 u16 u32 u64 s8 s16 s32 s64");
-  ptx_need_operands(r, 1 + (int)to.lanes);
+  ptx_type to = ptx_type_in(r, 0, CONVERTED " tf32"), from = ptx_type_in(r, 1, CONVERTED);
+  if (from.lanes > to.lanes) ptx_unknown(r);
+  ptx_need_operands(r, 1 + (int)(to.lanes / from.lanes));
   kfhost_instruction in = describe(KFHOST_CVT, to, from);
   int rounding = ptx_take_one(r, "rni rzi rmi rpi");
   in.integral = rounding >= 0;
-  bool special = take_modes(r, &in, in.integral ? rounding : ptx_take_one(r, "rn rz rm rp"));
+  bool special = take_modes(r, &in, in.integral ? rounding : ptx_take_one(r, "rn rz rm rp rna"));
   if (!special && is_native(to) && (is_native(from) || !ptx_is_float(from)) &&
       (!in.integral || ptx_llvm_type(r, to) == ptx_llvm_type(r, from))) {
     ptx_write(r, convert_natively(r, in, to, from));
@@ -125,8 +130,10 @@ static void lift_conversion(ptx_reader *r) {
     ptx_write(r, ptx_keep(r, to, from));
   } else {
     LLVMValueRef results[2];
-    for (unsigned lane = 0; lane < to.lanes; lane++)
-      results[lane] = evaluate(r, in, (LLVMValueRef[]){ptx_read(r, (int)(to.lanes - lane), from)}, 1);
+    for (unsigned lane = 0; lane < to.lanes; lane++) {
+      LLVMValueRef source = ptx_read(r, from.lanes > 1 ? 1 : (int)(to.lanes - lane), from);
+      results[lane] = evaluate(r, in, IR_VALUES(ptx_lane(r, source, from, lane)));
+    }
     ptx_write(r, ptx_pack(r, results, to.lanes));
   }
 }

@@ -24,8 +24,32 @@ static LLVMValueRef add_with_carry(ptx_reader *r, LLVMOpcode opcode, LLVMValueRe
   return result;
 }
 
+/* Lifts an instruction on two 16-bit lanes, which is a sum if it has no intrinsic, and says whether it is
+ * one. */
+static bool lift_pair(ptx_reader *r, const char *intrinsic) {
+  if (r->instruction.types[0].lanes != 2) return false;
+  ptx_type type = ptx_type_in(r, 0, "u16x2 s16x2");
+  bool relu = intrinsic && type.kind == 's' && ptx_take(r, "relu");
+  if (!r->emulates) {
+    ptx_write(r, ptx_keep(r, type, type));
+    return true;
+  }
+  LLVMValueRef results[2];
+  for (unsigned lane = 0; lane < 2; lane++) {
+    LLVMValueRef a = ptx_lane(r, ptx_read(r, 1, type), type, lane),
+                 b = ptx_lane(r, ptx_read(r, 2, type), type, lane);
+    results[lane] =
+        intrinsic ? ir_call_overloaded(&r->e, intrinsic, IR_VALUES(a, b)) : LLVMBuildAdd(r->e.b, a, b, "");
+    if (relu)
+      results[lane] = ir_call_overloaded(&r->e, "llvm.smax", IR_VALUES(results[lane], ir_int(r->e.i16, 0)));
+  }
+  ptx_write(r, ptx_pack(r, results, 2));
+  return true;
+}
+
 static void lift_sum(ptx_reader *r, int which) {
   ptx_need_operands(r, 3);
+  if (which == 0 && lift_pair(r, NULL)) return;
   ptx_type type = ptx_type_in(r, 0, INTEGERS);
   LLVMValueRef a = ptx_read(r, 1, type), b = ptx_read(r, 2, type);
   if (which < 2 && type.kind == 's' && ptx_take(r, "sat"))
@@ -56,7 +80,9 @@ static void lift_product(ptx_reader *r, int which) {
     product = LLVMBuildLShr(e->b, product, ir_int(LLVMTypeOf(product), short_factors ? 16 : type.bits), "");
     product = LLVMBuildTrunc(e->b, product, ptx_llvm_type(r, type), "");
   }
-  if (which >= MAD)
+  if (which >= MAD && part == HIGH && type.kind == 's' && ptx_take(r, "sat"))
+    product = ir_call_overloaded(e, "llvm.sadd.sat", IR_VALUES(product, ptx_read(r, 3, type)));
+  else if (which >= MAD)
     product = add_with_carry(r, LLVMAdd, product, ptx_read(r, 3, part == WIDE ? wide : type), which == MADC);
   ptx_write(r, product);
 }
@@ -69,14 +95,27 @@ static void lift_quotient(ptx_reader *r, int remainder) {
   ptx_write(r, kfjit_build_division(&r->e, opcodes[remainder][type.kind == 's'], a, b));
 }
 
-static LLVMValueRef extreme(ptx_reader *r, bool maximum, ptx_type type, LLVMValueRef a, LLVMValueRef b) {
+static const char *extreme_name(bool maximum, ptx_type type) {
   static const char *const names[2][2] = {{"llvm.umin", "llvm.smin"}, {"llvm.umax", "llvm.smax"}};
-  return ir_call_overloaded(&r->e, names[maximum][type.kind == 's'], IR_VALUES(a, b));
+  return names[maximum][type.kind == 's'];
+}
+
+static LLVMValueRef extreme(ptx_reader *r, bool maximum, ptx_type type, LLVMValueRef a, LLVMValueRef b) {
+  return ir_call_overloaded(&r->e, extreme_name(maximum, type), IR_VALUES(a, b));
+}
+
+LLVMValueRef ptx_saturate(ptx_reader *r, LLVMValueRef value, ptx_type range) {
+  uint64_t highest = ~0ULL >> (64 - range.bits + (range.kind == 's'));
+  value = ir_call_overloaded(&r->e, "llvm.smin",
+                             IR_VALUES(value, LLVMConstInt(LLVMTypeOf(value), highest, false)));
+  return ir_call_overloaded(&r->e, "llvm.smax",
+                            IR_VALUES(value, ir_int(LLVMTypeOf(value), range.kind == 's' ? ~highest : 0)));
 }
 
 static void lift_extreme(ptx_reader *r, int which) {
   enum { MIN, MAX, SAD };
   ptx_need_operands(r, which == SAD ? 4 : 3);
+  if (which != SAD && lift_pair(r, extreme_name(which == MAX, r->instruction.types[0]))) return;
   ptx_type type = ptx_type_in(r, 0, INTEGERS);
   LLVMValueRef a = ptx_read(r, 1, type), b = ptx_read(r, 2, type),
                result = extreme(r, which != MIN, type, a, b);
@@ -116,19 +155,42 @@ static void lift_dot_product(ptx_reader *r, int by_halves) {
   ptx_write(r, sum);
 }
 
+/* Saturates two integers, and shifts them into the last operand from below. */
+static void lift_packing(ptx_reader *r) {
+  ir_builder *e = &r->e;
+  int which = ptx_take_one(r, "u2 s2 u4 s4 u8 s8 u16 s16");
+  if (which < 0 || !ptx_take(r, "sat") || !ptx_take(r, "s32")) ptx_unknown(r);
+  ptx_type range = PTX_TYPE(which % 2 ? 's' : 'u', 2U << which / 2);
+  bool has_rest = range.bits < 16 && ptx_take(r, "b32");
+  ptx_need_operands(r, 3 + has_rest);
+  if (!r->emulates) {
+    ptx_write(r, ptx_keep(r, PTX_U32, PTX_U32));
+    return;
+  }
+  LLVMValueRef result = has_rest ? ptx_read(r, 3, PTX_U32) : ir_int(e->i32, 0);
+  for (int i = 1; i <= 2; i++) {
+    LLVMValueRef field = LLVMBuildAnd(e->b, ptx_saturate(r, ptx_read(r, i, PTX_U32), range),
+                                      ir_int(e->i32, (1U << range.bits) - 1), "");
+    result = LLVMBuildOr(e->b, LLVMBuildShl(e->b, result, ir_int(e->i32, range.bits), ""), field, "");
+  }
+  ptx_write(r, result);
+}
+
 static void lift_conversion(ptx_reader *r, int which) {
   (void)which;
-  ir_builder *e = &r->e;
+  if (ptx_take(r, "pack")) {
+    lift_packing(r);
+    return;
+  }
   ptx_need_operands(r, 2);
   ptx_type to = ptx_type_in(r, 0, "u8 s8 " INTEGERS), from = ptx_type_in(r, 1, "u8 s8 " INTEGERS);
   LLVMValueRef value = ptx_read(r, 1, from);
-  if (ptx_take(r, "sat")) {
-    LLVMTypeRef wide = LLVMInt128TypeInContext(e->llvm);
-    uint64_t highest = ~0ULL >> (64 - to.bits + (to.kind == 's'));
-    value = ptx_convert_bits(r, value, wide, from.kind == 's');
-    value = extreme(r, false, PTX_TYPE('s', 128), value, LLVMConstInt(wide, highest, false));
-    value = extreme(r, true, PTX_TYPE('s', 128), value, ir_int(wide, to.kind == 's' ? ~highest : 0));
-  }
+  if (ptx_take(r, "sat"))
+    value = ptx_saturate(
+        r,
+        ptx_convert_bits(r, value, LLVMIntTypeInContext(r->e.llvm, 2 * MAX(MAX(to.bits, from.bits), 16)),
+                         from.kind == 's'),
+        to);
   ptx_write(r, ptx_convert_bits(r, value, ptx_llvm_type(r, to), from.kind == 's'));
 }
 

@@ -59,40 +59,74 @@ static void take_cache_hints(ptx_reader *r) {
   }
 }
 
+/* 1, or the length of the vector that the modifiers name. The operand must have as many registers. */
+static int take_count(ptx_reader *r, int operand) {
+  int count = 1 << (ptx_take_one(r, "v2 v4 v8") + 1);
+  const ptx_operand *data = &r->instruction.operands[operand];
+  if (data->count != count || (data->shape && data->shape != '{')) ptx_unknown(r);
+  return count;
+}
+
+static LLVMTypeRef vector_type(ptx_reader *r, ptx_type type, int count) {
+  return count > 1 ? LLVMVectorType(ptx_llvm_type(r, type), count) : ptx_llvm_type(r, type);
+}
+
+static LLVMValueRef read_registers(ptx_reader *r, int operand, ptx_type type, int count) {
+  LLVMValueRef value = LLVMGetPoison(vector_type(r, type, count));
+  for (int i = 0; i < count; i++) {
+    LLVMValueRef element = ptx_read_atom(r, ptx_atom_of(r, operand, i), type);
+    value = count > 1 ? LLVMBuildInsertElement(r->e.b, value, element, ir_int(r->e.i32, i), "") : element;
+  }
+  return value;
+}
+
+static void write_registers(ptx_reader *r, LLVMValueRef value, ptx_type type, int count) {
+  for (int i = 0; i < count; i++)
+    ptx_write_atom(r, ptx_atom_of(r, 0, i),
+                   count > 1 ? LLVMBuildExtractElement(r->e.b, value, ir_int(r->e.i32, i), "") : value,
+                   type.kind == 's');
+}
+
 static void lift_access(ptx_reader *r, int which) {
   enum { ST, LD, LDU };
   ir_builder *e = &r->e;
   bool stores = which == ST;
   ptx_need_operands(r, 2);
   ptx_type type = ptx_type_in(r, 0, ELEMENTS);
-  int count = 1 << (ptx_take_one(r, "v2 v4 v8") + 1);
-  const ptx_operand *data = &r->instruction.operands[stores];
-  if (data->count != count || (data->shape && data->shape != '{')) ptx_unknown(r);
+  int count = take_count(r, stores);
   bool ordered = take_order(r), invariant = !stores && ptx_take(r, "nc"), streaming = ptx_take(r, "cs lu");
   /* Whoever bypasses the first cache, or pins a load, may be watching for another block's store. */
   bool shared_with_others = ptx_take(r, stores ? "volatile relaxed" : "volatile relaxed cv cg") || ordered;
   ptx_take(r, "cg wt");
   take_cache_hints(r);
   LLVMValueRef address = read_address(r, !stores, take_space(r)), access;
-  LLVMTypeRef whole = count > 1 ? LLVMVectorType(ptx_llvm_type(r, type), count) : ptx_llvm_type(r, type);
   unsigned alignment = count * type.bits / 8;
   if (stores) {
-    LLVMValueRef value = LLVMGetPoison(whole);
-    for (int i = 0; i < count; i++) {
-      LLVMValueRef element = ptx_read_atom(r, ptx_atom_of(r, 1, i), type);
-      value = count > 1 ? LLVMBuildInsertElement(e->b, value, element, ir_int(e->i32, i), "") : element;
-    }
-    access = ir_store(e, value, address, alignment);
+    access = ir_store(e, read_registers(r, 1, type, count), address, alignment);
   } else {
-    access = ir_load(e, whole, address, alignment);
-    for (int i = 0; i < count; i++)
-      ptx_write_atom(r, ptx_atom_of(r, 0, i),
-                     count > 1 ? LLVMBuildExtractElement(e->b, access, ir_int(e->i32, i), "") : access,
-                     type.kind == 's');
+    access = ir_load(e, vector_type(r, type, count), address, alignment);
+    write_registers(r, access, type, count);
   }
   LLVMSetVolatile(access, !invariant && (shared_with_others || (r->volatile_asm && !stores && !streaming)));
   if (invariant) ir_set_invariant(access, true);
   if (ordered) build_fence(r, 2);
+}
+
+/* Atomically adds an operand that has one or more registers of one or two floats each. */
+static void add_floats(ptx_reader *r, LLVMValueRef address, ptx_type type, bool returns) {
+  ir_builder *e = &r->e;
+  int count = take_count(r, returns + 1);
+  if (count > 1 && (type.bits == 64 || count * type.lanes * type.bits > 128)) ptx_unknown(r);
+  LLVMTypeRef element = type.bits > 16     ? ptx_llvm_type(r, type)
+                        : type.kind == 'h' ? LLVMBFloatTypeInContext(e->llvm)
+                                           : LLVMHalfTypeInContext(e->llvm);
+  LLVMValueRef value = read_registers(r, returns + 1, type, count);
+  LLVMTypeRef registers = LLVMTypeOf(value);
+  value = LLVMBuildBitCast(
+      e->b, value, count * type.lanes > 1 ? LLVMVectorType(element, count * type.lanes) : element, "");
+  LLVMValueRef old =
+      LLVMBuildAtomicRMW(e->b, LLVMAtomicRMWBinOpFAdd, address, value, LLVMAtomicOrderingMonotonic, false);
+  if (returns) write_registers(r, LLVMBuildBitCast(e->b, old, registers, ""), type, count);
 }
 
 static void lift_atomic(ptx_reader *r, int returns) {
@@ -105,25 +139,28 @@ static void lift_atomic(ptx_reader *r, int returns) {
   int which = ptx_take_one(r, "add min max and or xor exch inc dec cas");
   if (which < 0) ptx_unknown(r);
   ptx_need_operands(r, returns + 2 + (which == CAS));
-  ptx_type type = ptx_type_in(r, 0, which == ADD ? "u32 s32 u64 f16 f32 f64" : "b16 b32 b64 u32 u64 s32 s64");
+  ptx_type type = ptx_type_in(
+      r, 0, which == ADD ? "u32 s32 u64 f16 bf16 f16x2 bf16x2 f32 f64" : "b16 b32 b64 u32 u64 s32 s64");
   ptx_take(r, "relaxed"), ptx_take(r, "noftz");
   bool ordered = take_order(r);
-  LLVMValueRef address = read_address(r, returns, take_space(r)), value = ptx_read(r, returns + 1, type), old;
+  LLVMValueRef address = read_address(r, returns, take_space(r)), old = NULL;
   if (ir_space(address) == IR_CONSTANT || ir_space(address) == IR_LOCAL) ptx_unknown(r);
-  if (which == CAS) {
-    old = LLVMBuildAtomicCmpXchgSyncScope(e->b, address, value, ptx_read(r, returns + 2, type),
+  if (ptx_is_float(type)) {
+    add_floats(r, address, type, returns);
+  } else if (which == CAS) {
+    LLVMValueRef expected = ptx_read(r, returns + 1, type);
+    old = LLVMBuildAtomicCmpXchgSyncScope(e->b, address, expected, ptx_read(r, returns + 2, type),
                                           LLVMAtomicOrderingMonotonic, LLVMAtomicOrderingMonotonic,
                                           LLVMGetSyncScopeID(e->llvm, "device", strlen("device")));
     old = LLVMBuildExtractValue(e->b, old, 0, "");
   } else {
-    LLVMAtomicRMWBinOp operation = type.kind == 'f' ? LLVMAtomicRMWBinOpFAdd : operations[which];
+    LLVMAtomicRMWBinOp operation = operations[which];
     if (type.kind == 's' && (which == MIN || which == MAX))
       operation = which == MIN ? LLVMAtomicRMWBinOpMin : LLVMAtomicRMWBinOpMax;
-    if (type.kind == 'f' && type.bits == 16)
-      value = LLVMBuildBitCast(e->b, value, LLVMHalfTypeInContext(e->llvm), "");
-    old = LLVMBuildAtomicRMW(e->b, operation, address, value, LLVMAtomicOrderingMonotonic, false);
+    old = LLVMBuildAtomicRMW(e->b, operation, address, ptx_read(r, returns + 1, type),
+                             LLVMAtomicOrderingMonotonic, false);
   }
-  if (returns) ptx_write(r, old);
+  if (returns && old) ptx_write(r, old);
   if (ordered) build_fence(r, 2);
 }
 

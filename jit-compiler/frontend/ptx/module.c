@@ -161,7 +161,8 @@ static void read_items(ptx_reader *r, void *context) {
     } else if (r->at->kind != PTX_DOTTED) {
       ptx_expect(r, PTX_DOTTED);
     } else if (!ptx_try(r, read_variable, &external)) {
-      if (!*m->obstacle) memcpy(m->obstacle, r->reason, sizeof m->obstacle);
+      if (!*m->obstacle)
+        snprintf(m->obstacle, sizeof m->obstacle, "%.*s", (int)strcspn(start->text, ";\n"), start->text);
       r->at = start;
       ptx_skip_statement(r);
     }
@@ -222,10 +223,7 @@ static kf_status recover_meaning(kfjit *jit, module_reader *m) {
     KF_TRY(kfjit_recover_pointers(jit, e->ir));
     KF_TRY(kfjit_run_passes(jit, e->ir, "function(adce)"));
   }
-  IR_EACH_FUNCTION (function, e->ir) {
-    ptx_reroll_loops(e, function);
-    ptx_recover_divisions(e, function);
-  }
+  IR_EACH_FUNCTION (function, e->ir) ptx_recover_divisions(e, function);
   for (int i = 0; i < arrlen(m->kernels); i++) ptx_infer_parameters(e, m->kernels[i].kernel, m->untyped);
   return kfjit_recover_pointers(jit, e->ir);
 }

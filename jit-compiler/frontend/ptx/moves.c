@@ -1,5 +1,6 @@
 /* Moves, selections and comparisons. */
 #include "frontend/ptx/reader.h"
+#include <float.h>
 #include <stdio.h>
 
 #define SCALARS "b16 b32 b64 u16 u32 u64 s16 s32 s64 f32 f64"
@@ -32,8 +33,13 @@ static void lift_select(ptx_reader *r, int by_sign) {
   ptx_need_operands(r, 4);
   ptx_type type = ptx_type_in(r, 0, SCALARS);
   LLVMValueRef yes = ptx_read(r, 1, type), no = ptx_read(r, 2, type);
-  LLVMValueRef condition = ptx_read(r, 3, by_sign ? ptx_type_in(r, 1, "s32") : PTX_PREDICATE);
-  if (by_sign) condition = LLVMBuildICmp(r->e.b, LLVMIntSGE, condition, ir_int(r->e.i32, 0), "");
+  LLVMValueRef condition = ptx_read(r, 3, by_sign ? ptx_type_in(r, 1, "s32 f32") : PTX_PREDICATE);
+  if (LLVMTypeOf(condition) == r->e.f32) {
+    double lowest = ptx_take(r, "ftz") ? FLT_TRUE_MIN - FLT_MIN : 0;
+    condition = LLVMBuildFCmp(r->e.b, LLVMRealOGE, condition, LLVMConstReal(r->e.f32, lowest), "");
+  } else if (by_sign) {
+    condition = LLVMBuildICmp(r->e.b, LLVMIntSGE, condition, ir_int(r->e.i32, 0), "");
+  }
   ptx_write(r, LLVMBuildSelect(r->e.b, condition, yes, no, ""));
 }
 
@@ -48,10 +54,11 @@ static LLVMValueRef compare_integers(ptx_reader *r, ptx_type type, LLVMValueRef 
 /* A result for each lane. */
 static void compare_floats(ptx_reader *r, ptx_type type, LLVMValueRef a, LLVMValueRef b,
                            LLVMValueRef results[2]) {
+  unsigned before = r->instruction.taken;
   /* In the order of LLVMRealPredicate. */
   int predicate = ptx_take_one(r, "- eq gt ge lt le ne num nan equ gtu geu ltu leu neu");
   if (predicate < 0) ptx_unknown(r);
-  const ptx_token *name = r->instruction.name + 1;
+  const ptx_token *name = ptx_taken_since(r, before);
   bool flush = ptx_take(r, "ftz");
   for (unsigned lane = 0; lane < type.lanes; lane++) {
     LLVMValueRef x = ptx_lane(r, a, type, lane), y = ptx_lane(r, b, type, lane);

@@ -150,7 +150,9 @@ void ptx_write_pair(ptx_reader *r, LLVMValueRef first, LLVMValueRef second) {
 }
 
 /* Inline PTX has no registers narrower than 16 bits. */
-static ptx_type widened(ptx_type type) { return type.bits == 8 ? PTX_TYPE(type.kind, 16) : type; }
+static ptx_type widened(ptx_type type) {
+  return type.bits * type.lanes == 8 ? PTX_TYPE(type.kind, 16) : type;
+}
 
 LLVMValueRef ptx_keep(ptx_reader *r, ptx_type result, ptx_type operands) {
   LLVMValueRef values[PTX_MAX_OPERANDS];

@@ -22,7 +22,7 @@ typedef struct ptx_token {
 } ptx_token;
 
 typedef struct ptx_type {
-  char kind; /* 'b', 'u', 's', 'f', 'h' for bfloat16, 'p' for a predicate; 0 for none */
+  char kind; /* 'b', 'p' for a predicate, or as in kfhost_type; 0 for none */
   unsigned bits, lanes;
 } ptx_type;
 
@@ -32,9 +32,10 @@ typedef struct ptx_type {
 
 typedef struct ptx_symbol {
   enum { PTX_REGISTER, PTX_REGISTER_RANGE, PTX_MEMORY, PTX_LABEL, PTX_FUNCTION, PTX_KERNEL } kind;
-  LLVMValueRef value; /* its slot, address, block or function */
-  LLVMTypeRef type;   /* of a register */
-  uint64_t size;      /* registers in a range, bytes of memory, or times that a label has stood */
+  LLVMValueRef value;       /* its slot, address, block or function */
+  LLVMTypeRef type;         /* of a register */
+  uint64_t size;            /* registers in a range, bytes of memory, or times that a label has stood */
+  const ptx_token *targets; /* of a label that names a list of others */
 } ptx_symbol;
 
 typedef struct ptx_atom {
@@ -144,6 +145,10 @@ _Noreturn void ptx_unknown(ptx_reader *r);
 /* Takes the first modifier that is one of the words, and returns the word's position or -1. */
 int ptx_take_one(ptx_reader *r, const char *words);
 bool ptx_take(ptx_reader *r, const char *words);
+/* The first modifier that has been taken since `taken` had this value. There must be one. */
+static inline const ptx_token *ptx_taken_since(const ptx_reader *r, unsigned taken) {
+  return r->instruction.name + 1 + __builtin_ctz(r->instruction.taken ^ taken);
+}
 /* A type among the modifiers, which must be one of the words. */
 ptx_type ptx_type_in(ptx_reader *r, int index, const char *words);
 void ptx_need_operands(ptx_reader *r, int count);
@@ -169,18 +174,20 @@ typedef struct ptx_handler {
 
 /* The first serves only instructions with a floating-point type. */
 extern const ptx_handler ptx_float_handlers[], ptx_integer_handlers[], ptx_bit_handlers[],
-    ptx_move_handlers[], ptx_memory_handlers[], ptx_warp_handlers[], ptx_control_handlers[];
+    ptx_move_handlers[], ptx_memory_handlers[], ptx_warp_handlers[], ptx_video_handlers[],
+    ptx_control_handlers[];
 
 static inline bool ptx_is_float(ptx_type type) { return type.kind == 'f' || type.kind == 'h'; }
 /* One lane of a packed value. */
 LLVMValueRef ptx_lane(ptx_reader *r, LLVMValueRef value, ptx_type type, unsigned lane);
 LLVMValueRef ptx_pack(ptx_reader *r, LLVMValueRef *lanes, unsigned count);
+/* Clamps a signed integer to the range of a narrower type, and keeps its width. */
+LLVMValueRef ptx_saturate(ptx_reader *r, LLVMValueRef value, ptx_type range);
 /* A floating-point operand as an f32 or f64 that compares the same. */
 LLVMValueRef ptx_comparable(ptx_reader *r, LLVMValueRef value, ptx_type type, bool flush);
 
 /* After a whole module has been lifted. */
 
-void ptx_reroll_loops(ir_builder *e, LLVMValueRef function);
 /* Turns the multiplications and shifts that stand for a division by a constant back into it. */
 void ptx_recover_divisions(ir_builder *e, LLVMValueRef function);
 /* Replaces a kernel with one whose parameters have the types that their uses show. `untyped` holds those

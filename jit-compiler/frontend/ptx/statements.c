@@ -28,13 +28,32 @@ static void continue_in(ptx_reader *r, LLVMBasicBlockRef block) {
   LLVMPositionBuilderAtEnd(r->e.b, block);
 }
 
+static LLVMBasicBlockRef block_named(ptx_reader *r, const ptx_token *name) {
+  ptx_symbol *label = ptx_find(r, name);
+  if (!label || label->kind != PTX_LABEL) ptx_unknown(r);
+  return LLVMValueAsBasicBlock(label->value);
+}
+
 static void lift_branch(ptx_reader *r, int which) {
   (void)which;
   ptx_take(r, "uni");
   ptx_need_operands(r, 1);
-  ptx_symbol *label = ptx_find(r, ptx_atom_of(r, 0, 0).token);
-  if (!label || label->kind != PTX_LABEL) ptx_unknown(r);
-  LLVMBuildBr(r->e.b, LLVMValueAsBasicBlock(label->value));
+  LLVMBuildBr(r->e.b, block_named(r, ptx_atom_of(r, 0, 0).token));
+}
+
+static void lift_indexed_branch(ptx_reader *r, int which) {
+  (void)which;
+  ptx_take(r, "uni");
+  ptx_need_operands(r, 2);
+  const ptx_symbol *list = ptx_find(r, ptx_atom_of(r, 1, 0).token);
+  if (!ptx_take(r, "idx") || !list || !list->targets) ptx_unknown(r);
+  const ptx_token *last = list->targets;
+  while (last->kind == PTX_NAME && last[1].kind == ',') last += 2;
+  if (last->kind != PTX_NAME || last[1].kind != ';') ptx_unknown(r);
+  LLVMValueRef index = ptx_read(r, 0, PTX_U32),
+               choice = LLVMBuildSwitch(r->e.b, index, block_named(r, last), 0);
+  for (const ptx_token *name = list->targets; name < last; name += 2)
+    LLVMAddCase(choice, ir_int(r->e.i32, (name - list->targets) / 2), block_named(r, name));
 }
 
 static void lift_return(ptx_reader *r, int exits) {
@@ -103,13 +122,14 @@ static void lift_call(ptx_reader *r, int which) {
     ptx_unknown(r);
 }
 
-const ptx_handler ptx_control_handlers[] = {
-    {"bra", lift_branch}, {"ret exit", lift_return}, {"trap", lift_trap}, {"call", lift_call}, {0}};
+const ptx_handler ptx_control_handlers[] = {{"bra", lift_branch},      {"brx", lift_indexed_branch},
+                                            {"ret exit", lift_return}, {"trap", lift_trap},
+                                            {"call", lift_call},       {0}};
 
 static void dispatch(ptx_reader *r) {
-  static const ptx_handler *const tables[] = {ptx_float_handlers,  ptx_move_handlers,   ptx_integer_handlers,
-                                              ptx_bit_handlers,    ptx_memory_handlers, ptx_warp_handlers,
-                                              ptx_control_handlers};
+  static const ptx_handler *const tables[] = {ptx_float_handlers, ptx_move_handlers,   ptx_integer_handlers,
+                                              ptx_bit_handlers,   ptx_memory_handlers, ptx_warp_handlers,
+                                              ptx_video_handlers, ptx_control_handlers};
   const ptx_instruction *in = &r->instruction;
   for (size_t i = !ptx_is_float(in->types[0]) && !ptx_is_float(in->types[1]); i < KF_COUNT(tables); i++) {
     for (const ptx_handler *handler = tables[i]; handler->names; handler++) {
@@ -150,6 +170,7 @@ static void lift_statement(ptx_reader *r, void *rest) {
       ptx_reject(r, "label %.*s", r->at->length, r->at->text);
     continue_in(r, LLVMValueAsBasicBlock(label->value));
     r->at += 2;
+    if (ptx_accept_directive(r, "branchtargets")) label->targets = r->at, ptx_skip_statement(r);
   } else if (ptx_accept_directive(r, "pragma")) {
     if (r->contracts && ptx_which(r->at, "\"nounroll\"") == 0) contraction_mark_rolled_loop(r);
     ptx_skip_statement(r);

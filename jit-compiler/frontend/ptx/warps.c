@@ -97,7 +97,7 @@ static const ptx_token *take_mode(ptx_reader *r, int operands, const char *modes
   ptx_need_operands(r, operands);
   unsigned before = ptx_take(r, "sync") ? r->instruction.taken : 0;
   if (!before || !ptx_take(r, modes)) ptx_unknown(r);
-  return r->instruction.name + 1 + __builtin_ctz(r->instruction.taken ^ before);
+  return ptx_taken_since(r, before);
 }
 
 static void lift_shuffle(ptx_reader *r, int which) {

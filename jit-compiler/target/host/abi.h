@@ -84,16 +84,22 @@ typedef enum kfhost_operation {
   KFHOST_NEG
 } kfhost_operation;
 
-typedef enum kfhost_rounding { KFHOST_NEAREST, KFHOST_TO_ZERO, KFHOST_DOWN, KFHOST_UP } kfhost_rounding;
+typedef enum kfhost_rounding {
+  KFHOST_NEAREST,
+  KFHOST_TO_ZERO,
+  KFHOST_DOWN,
+  KFHOST_UP,
+  KFHOST_TIES_AWAY
+} kfhost_rounding;
 
 /* One scalar floating-point instruction. It travels as a uint64_t. */
 typedef struct kfhost_instruction {
   uint8_t operation, rounding;
   struct kfhost_type {
-    char kind; /* 'f', 'h' for bfloat16, 's' or 'u' */
+    char kind; /* 's', 'u', 'f', 'h' for bfloat16, 't' for tf32, 'e' for e4m3 or 'm' for e5m2 */
     uint8_t bits;
   } to, from;
-  uint16_t integral : 1, flush : 1, saturate : 1, relu : 1, keep_nan : 1;
+  uint16_t integral : 1, flush : 1, saturate : 1, relu : 1, keep_nan : 1, finite : 1, xor_sign : 1;
 } kfhost_instruction;
 
 typedef enum kfhost_space { KFHOST_GLOBAL, KFHOST_SHARED, KFHOST_LOCAL, KFHOST_CONSTANT } kfhost_space;
@@ -111,6 +117,8 @@ _Noreturn void kfhost_fail(const char *reason);
 _Noreturn void kfhost_assert(const char *text, const char *file, uint32_t line, const char *function);
 int kfhost_printf(const char *format, const char *values);
 uint64_t kfhost_evaluate(uint64_t instruction, uint64_t a, uint64_t b, uint64_t c);
+/* For a kfhost_type of 16 or 32 bits. Returns the old value. */
+uint32_t kfhost_add_atomically(void *address, uint32_t value, uint32_t kind, uint32_t bits);
 
 /* The JIT's service to the plugin, so that LLVM is in a process once. Any thread may call it. */
 

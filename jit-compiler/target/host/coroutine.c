@@ -2,25 +2,6 @@
  * one, and a thread has ended when it returns without having asked to wait. */
 #include "target/host/host.h"
 
-/* Moves what precedes `first` to a new block, without a terminator, that takes the old one's predecessors.
- * The old block keeps its end, so the phis after it stay right. */
-static LLVMBasicBlockRef split_before(ir_builder *e, LLVMValueRef first) {
-  LLVMBasicBlockRef tail = LLVMGetInstructionParent(first),
-                    head = LLVMInsertBasicBlockInContext(e->llvm, tail, "");
-  LLVMValueRef label = LLVMBasicBlockAsValue(tail);
-  for (LLVMUseRef use; (use = LLVMGetFirstUse(label));) {
-    LLVMValueRef branch = LLVMGetUser(use);
-    for (unsigned i = 0; i < LLVMGetNumSuccessors(branch); i++)
-      if (LLVMGetSuccessor(branch, i) == tail) LLVMSetSuccessor(branch, i, head);
-  }
-  LLVMPositionBuilderAtEnd(e->b, head);
-  for (LLVMValueRef moved; (moved = LLVMGetFirstInstruction(tail)) != first;) {
-    LLVMInstructionRemoveFromParent(moved);
-    LLVMInsertIntoBuilder(e->b, moved);
-  }
-  return tail;
-}
-
 static LLVMValueRef resumer(ir_builder *e) {
   LLVMValueRef resume = LLVMGetNamedFunction(e->ir, "kfuse.resume");
   if (resume) return resume;
@@ -55,7 +36,7 @@ LLVMValueRef host_make_coroutine(host_function *f) {
   LLVMBuildRetVoid(e->b);
 
   for (int i = 0; i < arrlen(f->waits); i++) {
-    LLVMBasicBlockRef rest = split_before(e, LLVMGetNextInstruction(f->waits[i]));
+    LLVMBasicBlockRef rest = ir_split_before(e, LLVMGetNextInstruction(f->waits[i]));
     LLVMValueRef outcome = ir_call_named(e, "llvm.coro.suspend", e->i8, IR_VALUES(no_token, no));
     LLVMAddCase(LLVMBuildSwitch(e->b, outcome, leave, 1), ir_int(e->i8, 0), rest);
   }

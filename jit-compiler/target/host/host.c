@@ -159,6 +159,7 @@ static void lower_module(ir_builder *e) {
 }
 
 static kf_status lower(kfjit *jit, LLVMModuleRef ir, kfjit_code *code) {
+  KF_TRY(kfjit_lower_divisions(jit, ir));
   KF_TRY(kfjit_emulate_inline_ptx(jit, ir));
   KF_TRY(kfjit_run_passes(jit, ir, "always-inline,globaldce,function(sroa)"));
   ir_builder e = ir_builder_create(ir);

@@ -105,6 +105,52 @@ static LLVMValueRef shared_offset(host_function *f, LLVMValueRef pointer) {
   return LLVMBuildPtrDiff2(e->b, e->i8, LLVMBuildPointerCast(e->b, pointer, e->ptr, ""), f->shared, "");
 }
 
+/* A vector is atomic only in each of its elements. */
+static LLVMValueRef add_atomically(ir_builder *e, LLVMValueRef address, LLVMValueRef value) {
+  LLVMTypeRef type = LLVMTypeOf(value);
+  if (ir_kind(value) == LLVMIntegerTypeKind || type == e->f64)
+    return LLVMBuildAtomicRMW(e->b, type == e->f64 ? LLVMAtomicRMWBinOpFAdd : LLVMAtomicRMWBinOpAdd, address,
+                              value, LLVMAtomicOrderingSequentiallyConsistent, false);
+  if (ir_kind(value) == LLVMVectorTypeKind) {
+    uint64_t size = LLVMStoreSizeOfType(e->layout, LLVMGetElementType(type));
+    for (unsigned i = 0; i < LLVMGetVectorSize(type); i++) {
+      LLVMValueRef lane = ir_int(e->i32, i), addend = LLVMBuildExtractElement(e->b, value, lane, "");
+      value = LLVMBuildInsertElement(
+          e->b, value, add_atomically(e, ir_byte_offset(e, address, i * size), addend), lane, "");
+    }
+    return value;
+  }
+  LLVMTypeRef bits = type == e->f32 ? e->i32 : e->i16;
+  LLVMValueRef word = LLVMBuildZExtOrBitCast(e->b, LLVMBuildBitCast(e->b, value, bits, ""), e->i32, "");
+  LLVMValueRef old = ir_call_named(e, "kfhost_add_atomically", e->i32,
+                                   IR_VALUES(LLVMBuildPointerCast(e->b, address, e->ptr, ""), word,
+                                             ir_int(e->i32, ir_kind(value) == LLVMBFloatTypeKind ? 'h' : 'f'),
+                                             ir_int(e->i32, LLVMGetIntTypeWidth(bits))));
+  return LLVMBuildBitCast(e->b, LLVMBuildTruncOrBitCast(e->b, old, bits, ""), type, "");
+}
+
+/* Any scope is the whole process here. The back end takes min and max as signed. */
+static LLVMValueRef lower_scoped_atomic(ir_builder *e, LLVMValueRef call, const char *name) {
+  static const struct {
+    const char *name;
+    LLVMAtomicRMWBinOp operation;
+  } atomics[] = {{"min", LLVMAtomicRMWBinOpMin},      {"max", LLVMAtomicRMWBinOpMax},
+                 {"and", LLVMAtomicRMWBinOpAnd},      {"or", LLVMAtomicRMWBinOpOr},
+                 {"xor", LLVMAtomicRMWBinOpXor},      {"exch", LLVMAtomicRMWBinOpXchg},
+                 {"inc", LLVMAtomicRMWBinOpUIncWrap}, {"dec", LLVMAtomicRMWBinOpUDecWrap}};
+  const LLVMAtomicOrdering order = LLVMAtomicOrderingMonotonic;
+  LLVMValueRef address = LLVMGetOperand(call, 0), value = LLVMGetOperand(call, 1);
+  if (ir_name_in(name, "add")) return add_atomically(e, address, value);
+  if (ir_name_in(name, "cas"))
+    return LLVMBuildExtractValue(
+        e->b, LLVMBuildAtomicCmpXchg(e->b, address, value, LLVMGetOperand(call, 2), order, order, false), 0,
+        "");
+  for (size_t i = 0; i < KF_COUNT(atomics); i++)
+    if (ir_name_in(name, atomics[i].name))
+      return LLVMBuildAtomicRMW(e->b, atomics[i].operation, address, value, order, false);
+  return NULL;
+}
+
 /* The plugin knows where shared and local memory are, and the module where its constants are. */
 static LLVMValueRef test_space(ir_builder *e, LLVMValueRef pointer, const char *name) {
   LLVMValueRef space = ir_call_named(e, "kfhost_space_of", e->i32, &pointer, 1);
@@ -131,10 +177,10 @@ static LLVMValueRef lower_intrinsic(host_function *f, LLVMValueRef call, const c
     return value ? LLVMBuildTruncOrBitCast(e->b, value, LLVMTypeOf(call), "") : NULL;
   }
   if ((rest = ir_skip(name, "isspacep."))) return test_space(e, LLVMGetOperand(call, 0), rest);
-  if (ir_name_in(name, "atomic.add.gen.i atomic.add.gen.f"))
-    return LLVMBuildAtomicRMW(
-        e->b, ir_kind(call) == LLVMIntegerTypeKind ? LLVMAtomicRMWBinOpAdd : LLVMAtomicRMWBinOpFAdd,
-        LLVMGetOperand(call, 0), LLVMGetOperand(call, 1), LLVMAtomicOrderingMonotonic, false);
+  if ((rest = ir_skip(name, "atomic."))) {
+    if (f->kernel && LLVMGetFirstUse(call)) build_wait(f, KFHOST_YIELD, "", call);
+    return lower_scoped_atomic(e, call, rest);
+  }
   if (ir_name_in(name, "membar"))
     return LLVMBuildFence(e->b, LLVMAtomicOrderingSequentiallyConsistent, false, "");
   if (ir_name_in(name, "nanosleep")) return f->thread;
@@ -218,6 +264,8 @@ static void lower_instruction(host_function *f, LLVMValueRef instruction) {
     if (f->kernel && may_spin(instruction)) build_wait(f, KFHOST_YIELD, "", instruction);
     if (ir_kind(LLVMIsAStoreInst(instruction) ? first : instruction) == LLVMVectorTypeKind)
       guard_alignment(e, instruction);
+    if (LLVMIsAAtomicRMWInst(instruction) && LLVMGetAtomicRMWBinOp(instruction) == LLVMAtomicRMWBinOpFAdd)
+      ir_replace(instruction, add_atomically(e, first, LLVMGetOperand(instruction, 1)));
   }
 }
 
