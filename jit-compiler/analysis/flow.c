@@ -1,3 +1,6 @@
+/* Numbers the blocks in reverse postorder, finds each loop by walking back from its latch, and numbers them
+ * again so that every loop is one range. Membership in a loop is then a comparison, and a dominator always
+ * comes first. */
 #include "analysis/flow.h"
 
 #include <llvm-c/Target.h>
@@ -90,7 +93,11 @@ static void link_blocks(flow *f, block_order order) {
     if (!from.count || from.at[from.count - 1] < header) continue;
     if (from.count != 2) refuse("it has a loop with several entries");
     int parent = f->blocks.at[header].loop, self = f->loops.count;
-    loop found = {header, header + 1, from.at[1], parent, loop_depth(f, parent) + 1};
+    loop found = {.header = header,
+                  .end = header + 1,
+                  .latch = from.at[1],
+                  .parent = parent,
+                  .depth = loop_depth(f, parent) + 1};
     f->blocks.at[header].loop = self;
     PUSH(work, found.latch);
     for (int i = 0; i < work.count; i++) {

@@ -1,4 +1,7 @@
-/* The elements that launches reach, and which of them anyone still needs. */
+/* The elements that launches reach, and which of them anyone still needs. A written element is followed
+ * through the buffer's later users until one may read it, one surely overwrites it, or it is given up. The
+ * subtle case is a reader whose own results nobody needs: it does not count, as long as no input could lead
+ * it astray. */
 #include "analysis/probe.h"
 #include "analysis/region.h"
 

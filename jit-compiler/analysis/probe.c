@@ -1,3 +1,5 @@
+/* Evaluates every site at one point where the launch stores, so that their offsets can be compared, and takes
+ * each slope over a few steps. The point avoids borders, where guards and clamps would distort both. */
 #include "analysis/probe.h"
 
 #include <stdlib.h>
@@ -8,10 +10,12 @@ static isl_pw_aff *lowest_offset(const site *s) {
 }
 
 /* Well inside the domain, and off the middle, where a flat index tends to start a row. */
+static const double SAMPLED_SHARE = 0.3819;
+
 static void sample_point(const site *s, int64_t *point) {
   for (int d = 0; d < POINT; d++) {
     interval side = d < AXES ? set_bounds(s->domain, d) : (interval){0, 1};
-    point[d] = side.low + (int64_t)(0.3819 * (double)interval_size(side));
+    point[d] = side.low + (int64_t)(SAMPLED_SHARE * (double)interval_size(side));
   }
   if (function_at(lowest_offset(s), point) != UNBOUNDED) return;
   number_list any = set_points(KEEP(isl_set_from_basic_set(isl_set_sample(COPY(s->domain)))), 1);

@@ -46,7 +46,8 @@ isl_pw_aff *function_simplified(isl_pw_aff *function) {
 
 isl_set *set_given(isl_set *set, isl_set *context) {
   isl_set *simple = ISL2(set_gist, set, context);
-  return sets_are_equal(set_and(simple, context), set_and(set, context)) ? simple : set;
+  return sets_are_equal(ISL2(set_intersect, simple, context), ISL2(set_intersect, set, context)) ? simple
+                                                                                                 : set;
 }
 
 isl_pw_aff *function_given(isl_pw_aff *function, isl_set *context) {

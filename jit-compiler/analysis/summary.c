@@ -6,6 +6,9 @@
 #include <llvm-c/Target.h>
 #include <string.h>
 
+/* Of the launches of one kernel and shape, the latest so many are candidates for sharing a summary. */
+enum { MOST_STRUCTURES_COMPARED = 64 };
+
 /* The points that must enter a block and take each edge; NULL for none. */
 typedef struct certainty {
   isl_set *reached, *edge[2];
@@ -296,7 +299,7 @@ const summary *summary_of(const kfjit_launch *launch, const uint64_t *values) {
               (outcome **)MEMO((intptr_t)launch->kernel, g[0], g[1], g[2], b[0], b[1], b[2], launch->shared),
           *found = *first;
   for (int tried = 0; found && !has_same_structure(&found->summary, values); tried++)
-    found = tried < 64 ? found->next : NULL;
+    found = tried < MOST_STRUCTURES_COMPARED ? found->next : NULL;
   if (!found) {
     found = CLONE((&(outcome){
         .summary = {.launch = launch, .values = values, .used = NEW(bool, launch->kernel->field_count)},

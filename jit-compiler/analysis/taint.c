@@ -23,7 +23,10 @@ static const bool *find_tainted_by_memory(const flow *f) {
   return tainted;
 }
 
-const bool *tainted_by_memory(const flow *f) { return REMEMBERED(find_tainted_by_memory(f), (intptr_t)f); }
+/* For each node, whether it is computed from a value in memory. */
+static const bool *tainted_by_memory(const flow *f) {
+  return REMEMBERED(find_tainted_by_memory(f), (intptr_t)f);
+}
 
 static bool has_tainted_address(const flow *f, const node *n) {
   if (n->role == ROLE_COPY || n->role == ROLE_FILL) return has_tainted_operand(n, tainted_by_memory(f));

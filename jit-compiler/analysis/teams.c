@@ -2,7 +2,7 @@
  * arrived at its kernel's later barriers, but in a fused kernel it runs on, or waits for the rest of its
  * warp. So a barrier under a branch that splits the block, or a warp operation under one that splits the
  * warp, is "ragged". */
-#include "analysis/values.h"
+#include "analysis/summary.h"
 
 #include <string.h>
 

@@ -1,21 +1,8 @@
-/* Integer values and conditions of one launch, as functions of the point. Private to analysis. */
+/* The evaluation of one launch's nodes. Private to analysis. */
 #ifndef KFUSE_JIT_ANALYSIS_VALUES_H
 #define KFUSE_JIT_ANALYSIS_VALUES_H
 
-#include "analysis/summary.h"
-
-/* Congruent to the real value modulo 2^width; a pointer is its offset from where it started. isl parameters
- * stand for choices that data make. */
-typedef struct value {
-  isl_pw_aff *function; /* NULL if unknown */
-  double low, high;     /* bounds on the function, which spare most questions to isl */
-  int base, bases;      /* an address as an integer adds `bases` times the pointer in field `base` */
-} value;
-
-typedef struct truth {
-  isl_set *yes, *no; /* where it may be true and false; NULL if nothing is known */
-  bool decided;      /* they do not overlap */
-} truth;
+#include "analysis/algebra.h"
 
 /* That a value in a loop stays within its type, to be checked once the loop's bounds are known. */
 typedef struct assumption {
@@ -41,18 +28,14 @@ static inline const node *node_at(const evaluator *e, int n) { return &e->flow->
 /* In bits; 0 for a type that is not analyzed. */
 int width_of(LLVMValueRef v);
 LLVMValueRef constant_operand(const flow *f, LLVMValueRef const *constants, int n, int operand);
-value operand_value(evaluator *e, int n, int operand);
 void fold_constants(evaluator *e);
 /* What a loop header's phi gains in each turn, or UNBOUNDED. */
 int64_t step_of(evaluator *e, int phi);
-value value_of(evaluator *e, int n);
 /* The real value of a node's operand, as the node reads it. */
 value exact_operand(evaluator *e, int n, int operand, bool is_signed);
-/* Whether a comparison is of two addresses, as integers, from one pointer. Gives their offsets from it. */
-bool exact_offsets(evaluator *e, int n, value offsets[2]);
-bool is_constant_operand(evaluator *e, int n, int operand, int64_t *number);
-truth in_first_turn(int depth);
 truth truth_of_operand(evaluator *e, int n, int operand);
+/* Brings `v`, the unwrapped value of that operand, into its type's range. */
+value in_range(evaluator *e, int n, int operand, value v, bool is_signed);
 /* Makes each value that broke its assumption wrap in the next analysis. */
 bool assumptions_hold(evaluator *e);
 /* Marks the fields on which what is known of the node rests. */
@@ -64,8 +47,5 @@ int_list roots_of(const flow *f, LLVMValueRef const *constants, int n, int opera
 
 /* The points that take the edge, as block `to` sees them; NULL for none. */
 isl_set *arriving(const flow *f, isl_set *points, int from, int to);
-isl_set *edge_between(const summary *s, int from, int to);
-isl_set *without_choices(isl_set *points);
-bool has_choices(isl_pw_aff *function);
 
 #endif

@@ -6,8 +6,6 @@
 
 #include <math.h>
 
-static const value unknown = {0};
-
 static isl_val *power_of_two(int exponent) { return isl_val_2exp(isl_number(exponent)); }
 
 /* How far the function lies above the least value of the type. */
@@ -48,40 +46,32 @@ static isl_pw_aff *wrapped(isl_pw_aff *function, int width, bool is_signed, int 
   return result;
 }
 
-static value in_range(evaluator *e, int n, int operand, bool is_signed) {
+value in_range(evaluator *e, int n, int operand, value v, bool is_signed) {
   const node *user = node_at(e, n);
   int width = width_of(LLVMGetOperand(user->value, operand)), source = user->operands.at[operand];
-  value v = width ? operand_value(e, n, operand) : unknown;
   double least = is_signed ? -ldexp(1, width - 1) : 0, most = least + ldexp(1, width) - 1;
   if (!v.function || (v.low >= fmax(least, -0x1p52) && v.high <= fmin(most, 0x1p52))) return v;
   isl_set *where = e->summary->blocks[user->block].reached;
-  if (!where) return unknown;
+  if (!where) return UNKNOWN_VALUE;
   int wraps = 0;
   isl_pw_aff *function = v.function;
   if (source >= 0 && holds(isl_pw_aff_involves_dims(function, isl_dim_in, AXES, COUNTERS))) {
     wraps = e->wraps[source][is_signed];
     function = wrapped(function, width, is_signed, wraps, where);
     if (wraps < 2)
-      PUSH(e->assumptions,
-           (assumption){function, width, user->block, is_signed, &e->wraps[source][is_signed]});
+      PUSH(e->assumptions, (assumption){.function = function,
+                                        .width = width,
+                                        .block = user->block,
+                                        .is_signed = is_signed,
+                                        .wraps = &e->wraps[source][is_signed]});
   } else {
     while (wraps < 2 && !fits_type(function, width, is_signed, where))
       function = wrapped(v.function, width, is_signed, ++wraps, where);
     /* A hash wraps thousands of times, and isl would only choke on it. */
-    if (wraps == 2 && width >= 32 && v.high - v.low > ldexp(64, width)) return unknown;
+    if (wraps == 2 && width >= 32 && v.high - v.low > ldexp(64, width)) return UNKNOWN_VALUE;
   }
-  return wraps ? (value){function, least, most} : (value){function, fmax(v.low, least), fmin(v.high, most)};
-}
-
-value exact_operand(evaluator *e, int n, int operand, bool is_signed) {
-  return operand_value(e, n, operand).bases ? unknown : in_range(e, n, operand, is_signed);
-}
-
-bool exact_offsets(evaluator *e, int n, value offsets[2]) {
-  value a = operand_value(e, n, 0), b = operand_value(e, n, 1);
-  if (a.bases != 1 || b.bases != 1 || a.base != b.base) return false;
-  for (int i = 0; i < 2; i++) offsets[i] = in_range(e, n, i, true);
-  return true;
+  return wraps ? (value){.function = function, .low = least, .high = most}
+               : (value){.function = function, .low = fmax(v.low, least), .high = fmin(v.high, most)};
 }
 
 bool assumptions_hold(evaluator *e) {

@@ -166,7 +166,9 @@ static isl_map *find_cell_of_visit(const part *p) {
 
 #define TILING_KEY(t) (t).first, (t).tiles, (t).threads, (t).patch, (t).halo[0], (t).halo[1]
 
-isl_map *cell_of_visit(const part *p) {
+/* Visit to its cell and counters, for every real thread and each cell of its patch. Rings and sweeps aside.
+ */
+static isl_map *cell_of_visit(const part *p) {
   return REMEMBERED(find_cell_of_visit(p), TILING_KEY(p->along[0]), TILING_KEY(p->along[1]),
                     TILING_KEY(p->along[2]));
 }

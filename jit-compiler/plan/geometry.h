@@ -78,9 +78,6 @@ static inline int lanes_of(const part *p) { return p->along[0].threads % WARP ? 
 static inline int team_prefix(team size) {
   return size == TEAM_THREAD ? FIRST_COUNTER : size == TEAM_WARP ? LANE : AXES;
 }
-/* Visit to its cell and counters, for every real thread and each cell of its patch. Rings and sweeps aside.
- */
-isl_map *cell_of_visit(const part *p);
 /* Visit to point, for the visits that happen. Counters below the cut are free unless the piece is resident.
  */
 isl_map *points_of(const part *p, const piece *it);

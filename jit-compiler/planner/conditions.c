@@ -12,8 +12,8 @@ typedef struct condition {
     OFFSET,    /* it is values[other] + low */
     ALIGNED,   /* to `low` bytes */
     EXTENT,    /* `low` to `high` from it meets no other extent */
-    ALLOCATED, /* its allocations, looked up `other` ways, lie from `low` to `high` of it, or are unknown if
-                  equal */
+    ALLOCATED, /* its allocations, as `other` says it is indexed or not, lie from `low` to `high` of it, or
+                  are unknown if equal */
     DISCARDED  /* `low` to `high` from it is given up at position `other` */
   } kind;
   uint32_t value, other;
@@ -34,12 +34,14 @@ static void add_field_conditions(const region *r, const launch *l, condition_lis
     uint32_t value = l->recorded->first_value + field;
     binding at = l->fields[field];
     if (l->summary->used[field])
-      PUSH(*all, (condition){EQUALS, value, .low = (int64_t)r->recorded->values[value]});
+      PUSH(*all, (condition){.kind = EQUALS, .value = value, .low = (int64_t)r->recorded->values[value]});
     if (is_address(&l->recorded->kernel->fields[field]) &&
         (at.buffer < 0 || at.offset || r->buffers.at[at.buffer].value == (int)value))
-      PUSH(*all, (condition){IS_NULL, value, .low = !r->recorded->values[value]});
+      PUSH(*all, (condition){.kind = IS_NULL, .value = value, .low = !r->recorded->values[value]});
     if (at.buffer >= 0 && r->buffers.at[at.buffer].value != (int)value)
-      PUSH(*all, (condition){OFFSET, value, r->buffers.at[at.buffer].value, .low = at.offset});
+      PUSH(*all,
+           (condition){
+               .kind = OFFSET, .value = value, .other = r->buffers.at[at.buffer].value, .low = at.offset});
   }
 }
 
@@ -51,26 +53,36 @@ static interval allocation_around(const kfjit_region *recorded, uint32_t value, 
 
 const struct kfjit_conditions *conditions_of_region(const region *r, size_t *size) {
   condition_list all = {0};
-  EACH (b, r->buffers) PUSH(all, (condition){EXTENT, b->value, 0, b->extent.low, b->extent.high});
+  EACH (b, r->buffers)
+    PUSH(all, (condition){.kind = EXTENT, .value = b->value, .low = b->extent.low, .high = b->extent.high});
   EACH (b, r->buffers) {
-    PUSH(all, (condition){ALIGNED, b->value, .low = b->alignment});
+    PUSH(all, (condition){.kind = ALIGNED, .value = b->value, .low = b->alignment});
     for (const kfjit_discard *d = r->recorded->discards;
          d < r->recorded->discards + r->recorded->discard_count; d++) {
       interval bytes = discarded_bytes(d, b->base);
       if (intervals_meet(bytes, b->extent))
-        PUSH(all, (condition){DISCARDED, b->value, d->position, MAX(bytes.low, b->extent.low),
-                              MIN(bytes.high, b->extent.high)});
+        PUSH(all, (condition){.kind = DISCARDED,
+                              .value = b->value,
+                              .other = d->position,
+                              .low = MAX(bytes.low, b->extent.low),
+                              .high = MIN(bytes.high, b->extent.high)});
     }
   }
   EACH (it, *r->lookups) {
     interval found = allocation_around(r->recorded, it->value, it->indexed);
-    PUSH(all, (condition){ALLOCATED, it->value, it->indexed, found.low, found.high});
+    PUSH(all, (condition){.kind = ALLOCATED,
+                          .value = it->value,
+                          .other = it->indexed,
+                          .low = found.low,
+                          .high = found.high});
   }
   EACH (l, r->launches) add_field_conditions(r, l, &all);
   *size = sizeof(struct kfjit_conditions) + all.count * sizeof(condition);
   struct kfjit_conditions *conditions = scope_allocate(1, *size);
-  *conditions = (struct kfjit_conditions){all.count, r->buffers.count, r->recorded->launch_count,
-                                          r->recorded->value_count};
+  *conditions = (struct kfjit_conditions){.count = all.count,
+                                          .extents = r->buffers.count,
+                                          .launch_count = r->recorded->launch_count,
+                                          .value_count = r->recorded->value_count};
   EACH (it, all) conditions->items[it - all.at] = *it;
   return conditions;
 }

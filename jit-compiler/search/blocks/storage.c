@@ -120,7 +120,7 @@ static int host_site_of(const placing *it, const use *one) {
     if (is_attached(one->member) || !is_attached(guest) || guest->position != one->member->launch) continue;
     const site *hosting = &l->summary->sites.at[guest->instance.site];
     if (f->blocks.at[hosting->block].loop == f->blocks.at[one->site->block].loop &&
-        site_buffer(l, hosting) == it->buffer &&
+
         holds(isl_map_is_equal(first_element(r, l, hosting), first_element(r, l, one->site))))
       return guest->instance.site;
   }

@@ -154,3 +154,25 @@ KERNEL from_half(const __half *a, float *o, int n) { int i = gid(); if (i < n) o
 KERNEL half_square(const __half *a, __half *o, int n) { int i = gid(); if (i < n) o[i] = a[i] * a[i]; }
 KERNEL half_add(const __half *a, const __half *b, __half *o, int n) { int i = gid(); if (i < n) o[i] = a[i] + b[i]; }
 #endif
+
+// Hazards for the searches, which only the lit tests queue.
+KERNEL smooth_where(const u32 *a, const u32 *mask, u32 *o, int n) {
+  int i = gid();
+  if (i > 0 && i < n - 1 && mask[i]) o[i] = a[i - 1] + a[i + 1];
+}
+KERNEL smooth_by(const u32 *a, u32 *o, u32 divisor, int n) {
+  int i = gid();
+  if (i > 0 && i < n - 1) o[i] = (a[i - 1] + a[i + 1]) / divisor;
+}
+KERNEL wall(u32 *a, int at) { a[at] = a[at - 1]; }
+KERNEL carry_down(u32 *a, int n) {
+  for (int i = gid() + 256; i < n; i += 256) a[i] += a[i - 256];
+}
+KERNEL swap_pairs(u32 *a) {
+  u32 even = a[2 * gid()], odd = a[2 * gid() + 1];
+  a[2 * gid()] = odd, a[2 * gid() + 1] = even;
+}
+KERNEL look_up_next(const u32 *at, const u32 *table, u32 *o, int n) {
+  if (gid() < n - 1) o[gid()] = table[at[gid() + 1]];
+}
+KERNEL diagonal(u32 *a, int n) { if (gid() < n) a[gid() * n + gid()] += 1; }
