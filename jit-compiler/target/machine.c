@@ -14,7 +14,8 @@ kf_status kfjit_create_machine(const char *triple, const char *cpu, const char *
     LLVMDisposeMessage(message);
     return status;
   }
-  *machine = LLVMCreateTargetMachine(target, triple, cpu, features, level, LLVMRelocPIC, LLVMCodeModelSmall);
+  /* A variable may be larger than the 2 GiB that a CPU's relative addresses reach. */
+  *machine = LLVMCreateTargetMachine(target, triple, cpu, features, level, LLVMRelocPIC, LLVMCodeModelLarge);
   return KF_OK;
 }
 

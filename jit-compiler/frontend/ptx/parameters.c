@@ -36,7 +36,7 @@ static void mark_base(inference *in, LLVMValueRef value) {
 static bool ends_with(const char *start, const char *end, const char *word) {
   size_t length = strlen(word);
   return (size_t)(end - start) > length && !memcmp(end - length, word, length) &&
-         strchr("( ", end[-1 - length]);
+         strchr("( ", *(end - length - 1));
 }
 
 /* A C++ kernel's name says which parameters are floats and pointers, even of those that it never follows. */
