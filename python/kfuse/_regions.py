@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import functools
 import threading
-import warnings
 import weakref
 from collections.abc import Callable, Iterable
 from types import TracebackType
@@ -133,7 +132,7 @@ def _destroy(sequence: int, arrays: list[Array]) -> None:
 class Region:
     """What fuse() returns. It can be replayed after the block, and keeps the arrays alive for that."""
 
-    def __init__(self, scratch: Iterable[Any], require: bool) -> None:
+    def __init__(self, scratch: Iterable[Any], require: bool, only_kfuse: bool) -> None:
         self.launches_recorded = 0
         self.launches_run = 0
         """The kernels that the device got for the block."""
@@ -151,6 +150,7 @@ class Region:
         self._entered = self._completed = self._is_replayable = False
         self._sequence = 0
         self._left_out = ""  # work of the block that is not among its steps
+        self._is_vouched_for = only_kfuse
         self._is_tallied = False
         self._untallied_because = "CUDA was not loaded when the block began"
 
@@ -284,12 +284,11 @@ class Region:
                 f"the block cannot be replayed, since a replay would leave out {self._left_out}: "
                 "move that work out of the block"
             )
-        if not self._is_tallied and self._device != HOST and not self._is_replayable:
-            warnings.warn(
-                "replays leave out any work of other libraries in the block, and kfuse could not check "
-                f"that there is none: {self._untallied_because}",
-                RuntimeWarning,
-                stacklevel=3,
+        if not self._is_tallied and not self._is_vouched_for and self._device != HOST:
+            raise _native.Error(
+                "the block cannot be replayed, since kfuse could not watch it for other libraries' work, "
+                f"which a replay would leave out: {self._untallied_because}. "
+                "If the block has no such work, say so with fuse(only_kfuse=True)"
             )
         self._is_replayable = True
 
@@ -359,12 +358,13 @@ class Region:
         return text
 
 
-def fuse(*, scratch: Iterable[Any] = (), require: bool = False) -> Region:
+def fuse(*, scratch: Iterable[Any] = (), require: bool = False, only_kfuse: bool = False) -> Region:
     """A `with` block whose launches are recorded, and run fused at its end.
 
     Nobody needs the contents of the `scratch` arrays after the block. With `require`, a block that does not
-    become one kernel runs unfused and raises Error with the reason.
+    become one kernel runs unfused and raises Error with the reason. `only_kfuse` vouches that no other
+    library queues work in the block, so that it can be replayed even if kfuse could not watch it.
     """
     if _arrays.read(scratch):
         raise TypeError("scratch is a list of arrays, not one array")
-    return Region(scratch, require)
+    return Region(scratch, require, only_kfuse)

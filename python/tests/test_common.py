@@ -3,6 +3,7 @@
 import gc
 import os
 import weakref
+from unittest import mock
 
 import numpy as np
 
@@ -167,6 +168,25 @@ class WithForeignWork(Common):
         self.assertRaisesRegex(kfuse.Error, "leave out another library's cu(Launch|Memset)", region.replay)
         self.foreign_work()
         self.fused_chain().replay()
+
+    def test_an_unwatched_block_is_replayed_only_if_vouched_for(self):
+        with mock.patch.object(kfuse._native, "tally", side_effect=kfuse.Error("there is no libcupti")):
+            with kfuse.fuse() as unwatched:
+                self.foreign_work()
+                self.chain()
+            with kfuse.fuse(only_kfuse=True) as vouched:
+                affine(*SHAPE, (self.x, self.x, 2, N))
+        for _ in range(2):
+            self.assertRaisesRegex(kfuse.Error, "no libcupti.*only_kfuse=True", unwatched.replay)
+        self.assert_holds(self.y, 6 * INPUT + 4)
+        vouched.replay()
+        self.assert_holds(self.x, 4 * INPUT + 3)
+
+    def test_vouching_does_not_excuse_work_that_was_seen(self):
+        with kfuse.fuse(only_kfuse=True) as region:
+            self.foreign_work()
+            self.chain()
+        self.assertRaisesRegex(kfuse.Error, "leave out another library's", region.replay)
 
     def test_later_foreign_work_raises(self):
         for launch_follows in (False, True):

@@ -91,12 +91,12 @@ class DefaultStream(WithForeignWork, unittest.TestCase):
         self.assertFalse(other.values.any())
         self.assertRaisesRegex(kfuse.Error, "cuMemsetD8Async", region.replay)
 
-    def test_a_replay_says_when_a_profiler_hid_the_block(self):
+    def test_a_block_that_a_profiler_hid_is_not_replayed(self):
         cupti, subscriber = ctypes.CDLL("libcupti.so.13"), ctypes.c_void_p()
         self.assertEqual(cupti.cuptiSubscribe(ctypes.byref(subscriber), None, None), 0)
         region = self.fused_chain()
         cupti.cuptiUnsubscribe(subscriber)
-        self.assertWarnsRegex(RuntimeWarning, "as with a profiler", region.replay)
+        self.assertRaisesRegex(kfuse.Error, "could not watch.*as with a profiler", region.replay)
 
     def test_a_launch_on_another_stream_keeps_its_place_in_the_arrays_own(self):
         other = create("cuStreamCreate", 0).value
