@@ -8,7 +8,6 @@
 #define APPLICATION_FUNCTIONS(X)                                                                             \
   X(cuCtxGetDevice) X(cuCtxGetId) X(cuPointerGetAttribute)                                                   \
   X(cuCtxGetFlags) X(cuCtxGetLimit) X(cuMemRetainAllocationHandle) X(cuMemRelease) X(cuKernelGetName)        \
-  X(cuMemGetAllocationPropertiesFromHandle)                                                                  \
   X(cuFuncGetModule) X(cuFuncGetName) X(cuKernelGetFunction)                                                 \
   X(cuGraphGetNodes) X(cuGraphGetEdges_v2) X(cuGraphAddDependencies_v2) X(cuGraphDestroyNode)                \
   X(cuGraphRemoveDependencies_v2) X(cuGraphAddEmptyNode) X(cuGraphNodeSetEnabled)                            \

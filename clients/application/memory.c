@@ -1,8 +1,9 @@
 /* Analysis takes different addresses for different memory, which cuMemMap can make false. So a reserved range
  * is walked mapping by mapping, and a handle that turns up twice marks the later range.
  *
- * Memory that was exported and then imported has two handles, and the driver does not tell that they are one.
- * So beside a handle that may have been exported or imported, any other may be the same memory. */
+ * Each import of an allocation has a handle of its own, and the driver describes that as it does private
+ * memory. So two handles are different memory only for a caller that would have seen an import, and saw none.
+ */
 #include "memory.h"
 
 #include "jit-compiler/fusion.h"
@@ -40,17 +41,10 @@ size_t find_neighbours(CUdeviceptr pointer, CUdeviceptr base, size_t size,
   return count;
 }
 
-static bool may_be_shared(const survey *known, CUmemGenericAllocationHandle handle) {
-  if (known->imports != IMPORTS_UNKNOWN) return known->imports == SOME_IMPORTS;
-  CUmemAllocationProp properties;
-  return calls.cuMemGetAllocationPropertiesFromHandle(&properties, handle) || properties.requestedHandleTypes;
-}
-
 /* Whether the memory may have been seen before. */
 static bool note_mapping(survey *known, CUmemGenericAllocationHandle handle) {
-  known->has_shared |= may_be_shared(known, handle);
   VECTOR_FOR (seen, known->handles)
-    if (*seen == handle || known->has_shared) return true;
+    if (*seen == handle || !known->has_no_imports) return true;
   return !VECTOR_PUSH(known->handles, handle);
 }
 
@@ -75,5 +69,5 @@ reservation survey_reservation(survey *known, allocation reserved) {
 void survey_clear(survey *known) {
   free(known->reservations.items);
   free(known->handles.items);
-  *known = (survey){.imports = known->imports};
+  *known = (survey){.has_no_imports = known->has_no_imports};
 }

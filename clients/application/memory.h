@@ -30,8 +30,7 @@ typedef struct reservation {
 typedef struct survey {
   VECTOR(reservation) reservations;
   VECTOR(CUmemGenericAllocationHandle) handles;
-  bool has_shared;
-  enum { IMPORTS_UNKNOWN, NO_IMPORTS, SOME_IMPORTS } imports; /* set by a caller that sees them */
+  bool has_no_imports; /* set by a caller that sees every driver call of the process */
 } survey;
 
 reservation survey_reservation(survey *known, allocation reserved);

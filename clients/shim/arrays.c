@@ -13,7 +13,7 @@ static void *tree;
 static VECTOR(CUdeviceptr) others; /* the bases of what is no device allocation */
 static uint64_t others_version = 1;
 static uint32_t allocation_count;
-static survey reserved = {.imports = NO_IMPORTS};
+static survey reserved = {.has_no_imports = true};
 
 static int compare(const void *left, const void *right) {
   const array *a = left, *b = right;
@@ -80,7 +80,7 @@ void arrays_forget_others(bool was_imported) {
     if (!arrays_find(*base)) arrays_remove(*base);
   others.count = 0;
   others_version++;
-  if (was_imported) reserved.imports = SOME_IMPORTS;
+  if (was_imported) reserved.has_no_imports = false;
   survey_clear(&reserved);
 }
 

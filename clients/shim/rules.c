@@ -31,7 +31,7 @@ effect effect_of(const char *function) {
       {WAITS, {"cuCtxSynchronize", "cuStreamSynchronize", "cuEventSynchronize"}},
       {MAPS, {"cuMemHostAlloc", "cuMemAllocHost", "cuMemFreeHost", "cuMemHostRegister", "cuMemHostUnregister",
               "cuMemAllocManaged", "cuMemMap", "cuMemUnmap", "cuMemAddressFree"}},
-      {IMPORTS, {"cuMemImportFromShareableHandle"}},
+      {IMPORTS, {"cuMemImportFromShareableHandle", "cuMulticastBind"}},
       {CONFIGURES, {"cuFuncSetAttribute", "cuKernelSetAttribute", "cuCtxSetLimit"}},
       {SETS_FLAGS, {"cuCtxSetFlags", "cuDevicePrimaryCtxSetFlags"}},
       {FREES, {"cuMemFree"}},

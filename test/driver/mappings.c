@@ -6,7 +6,6 @@
 
 typedef struct block {
   int file;
-  CUmemAllocationHandleType exports;
 } block;
 
 typedef struct range {
@@ -43,7 +42,7 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size, const CU
                      unsigned long long flags) {
   int file = memfd_create("stand-in", MFD_CLOEXEC);
   if (ftruncate(file, (off_t)size)) return CUDA_ERROR_OUT_OF_MEMORY;
-  return new_handle(handle, (block){.file = file, .exports = properties->requestedHandleTypes});
+  return new_handle(handle, (block){.file = file});
 }
 
 CUresult cuMemExportToShareableHandle(void *file, CUmemGenericAllocationHandle handle,
@@ -54,9 +53,7 @@ CUresult cuMemExportToShareableHandle(void *file, CUmemGenericAllocationHandle h
 
 CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, void *file,
                                         CUmemAllocationHandleType type) {
-  return new_handle(handle, (block){
-                                .file = (int)(intptr_t)file,
-                            });
+  return new_handle(handle, (block){.file = (int)(intptr_t)file});
 }
 
 CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset, CUmemGenericAllocationHandle handle,
@@ -77,12 +74,6 @@ CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *handle, void 
   const range *mapping = find((CUdeviceptr)address, true);
   if (mapping) *handle = (uintptr_t)mapping->memory;
   return mapping ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
-}
-
-CUresult cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp *properties,
-                                                CUmemGenericAllocationHandle handle) {
-  *properties = (CUmemAllocationProp){.requestedHandleTypes = ((const block *)handle)->exports};
-  return CUDA_SUCCESS;
 }
 
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle) { return CUDA_SUCCESS; }

@@ -85,7 +85,7 @@ template <class Function> Function *driver_function(const char *name) {
 #define DRIVER(name, ...) CUDA(driver_function<decltype(name)>(#name)(__VA_ARGS__))
 
 enum { MAPPING_BYTES = 2 << 20 };
-enum sameness { OTHER_MEMORY, SAME_HANDLE, IMPORTED_HANDLE };
+enum sameness { OTHER_MEMORY, SAME_HANDLE, IMPORTED_HANDLE, BOTH_IMPORTED };
 
 /* Two arrays that cuMemMap has mapped, in one reserved range or in two. */
 static inline std::pair<unsigned *, unsigned *> map_two_arrays(sameness second, bool in_one_range) {
@@ -93,13 +93,15 @@ static inline std::pair<unsigned *, unsigned *> map_two_arrays(sameness second, 
   CUmemAllocationProp properties = {};
   properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
   properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
-  if (second == IMPORTED_HANDLE) properties.requestedHandleTypes = file_type;
+  const bool is_shared = second == IMPORTED_HANDLE || second == BOTH_IMPORTED;
+  if (is_shared) properties.requestedHandleTypes = file_type;
   CUmemGenericAllocationHandle handles[2];
   for (auto &handle : handles) DRIVER(cuMemCreate, &handle, MAPPING_BYTES, &properties, 0);
   if (second == SAME_HANDLE) handles[1] = handles[0];
-  if (int file; second == IMPORTED_HANDLE) {
+  if (int file; is_shared) {
     DRIVER(cuMemExportToShareableHandle, &file, handles[0], file_type, 0);
-    DRIVER(cuMemImportFromShareableHandle, &handles[1], (void *)(intptr_t)file, file_type);
+    for (int i = second == BOTH_IMPORTED ? 0 : 1; i < 2; i++)
+      DRIVER(cuMemImportFromShareableHandle, &handles[i], (void *)(intptr_t)file, file_type);
   }
   CUdeviceptr arrays[2];
   const CUmemAccessDesc access = {properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};

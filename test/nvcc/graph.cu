@@ -104,7 +104,8 @@ static void over_aligned_structs_are_read_and_passed_on(void **) {
   kf_graph_summary summary = fuse_and_compare([] {
     aligned_factors by = {};
     by.k[2] = 3, by.k[13] = 7;
-    RUN(scale, x, by, y), RUN(scale, y, by, z), RUN(reverse, z, x), RUN(scatter_add, x, y), RUN(scale, y, by, z);
+    RUN(scale, x, by, y), RUN(scale, y, by, z), RUN(reverse, z, x), RUN(scatter_add, x, y),
+        RUN(scale, y, by, z);
   });
   assert_int_equal(summary.foreign_kernels, 0);
   assert_in_range(summary.launches_after, 1, 4);
@@ -244,14 +245,24 @@ static void a_foreign_node_may_read_what_is_freed_after_it(void **) {
   assert_int_equal(summary.internalized, 0);
 }
 
-static void memory_that_is_mapped_twice_keeps_its_order(void **) {
-  for (sameness second : {OTHER_MEMORY, SAME_HANDLE, IMPORTED_HANDLE}) {
+static void arrays_within_one_mapping_fuse(void **) {
+  static_assert(2 * BYTES <= MAPPING_BYTES);
+  unsigned *a = map_two_arrays(OTHER_MEMORY, false).first, *b = a + N;
+  upload(b, input().data(), N);
+  kf_graph_summary summary =
+      fuse_and_compare([=] { RUN(affine, x, a, 3), RUN(reverse, b, y), RUN(affine, y, x, 5); });
+  assert_int_equal(summary.foreign_kernels, 0);
+  assert_int_equal(summary.launches_after, 1);
+}
+
+/* The driver describes two imports of one allocation as it does two private allocations. */
+static void memory_that_may_be_mapped_twice_keeps_its_order(void **) {
+  for (sameness second : {BOTH_IMPORTED, IMPORTED_HANDLE, SAME_HANDLE}) {
     for (bool in_one_range : {false, true}) {
       auto [a, b] = map_two_arrays(second, in_one_range);
       kf_graph_summary summary = fuse_and_compare(
           [a = a, b = b] { RUN(affine, x, a, 3), RUN(reverse, b, y), RUN(affine, y, x, 5); });
-      assert_int_equal(summary.foreign_kernels > 0, second != OTHER_MEMORY);
-      if (second == OTHER_MEMORY) assert_int_equal(summary.launches_after, 1);
+      assert_true(summary.foreign_kernels > 0);
     }
   }
 }
@@ -342,7 +353,8 @@ int main() {
       cmocka_unit_test(idle_nodes_are_switched_off_and_bar_updates),
       cmocka_unit_test(stores_stay_within_their_memory_s_lifetime),
       cmocka_unit_test(a_foreign_node_may_read_what_is_freed_after_it),
-      cmocka_unit_test(memory_that_is_mapped_twice_keeps_its_order),
+      cmocka_unit_test(arrays_within_one_mapping_fuse),
+      cmocka_unit_test(memory_that_may_be_mapped_twice_keeps_its_order),
       cmocka_unit_test(pointers_just_outside_a_temporary_count_as_its_uses),
       cmocka_unit_test(no_graph_is_an_error_and_an_empty_one_is_not),
       cmocka_unit_test(a_driver_failure_leaves_a_working_graph_and_no_leak),

@@ -90,6 +90,7 @@ static const scene_list scenes = {
     {"mapped_twice", [](unsigned *x) { read_through_second_mapping(x, SAME_HANDLE, false); }},
     {"ring", [](unsigned *x) { read_through_second_mapping(x, SAME_HANDLE, true); }},
     {"imported", [](unsigned *x) { read_through_second_mapping(x, IMPORTED_HANDLE, false); }},
+    {"imported_twice", [](unsigned *x) { read_through_second_mapping(x, BOTH_IMPORTED, false); }},
     {"pointer_in_memory",
      [](unsigned *x) {
        unsigned *visible = pinned(), **where = new_pointer_to(visible);

@@ -85,7 +85,7 @@ class Shim(Scenes):
 
     def test_memory_that_is_mapped_twice_is_not_fused_over(self):
         self.assert_fuses("mapped_once", 8)
-        for scene, held in {"mapped_twice": 4, "ring": 0, "imported": 4}.items():
+        for scene, held in {"mapped_twice": 4, "ring": 0, "imported": 4, "imported_twice": 4}.items():
             with self.subTest(scene):
                 self.assertLessEqual(self.play(scene).held, held)
 
