@@ -132,7 +132,7 @@ static void search_for_plan(planning *it) {
     }
     bool fuses = false;
     EACH (k, made.plan.kernels) fuses |= k->parts.count;
-    INVARIANT(fuses);
+    if (!fuses) require_no_faults(faults);
     scope_allow_seconds(allowed);
     groups = without_faults(&s, &made, groups, faults);
   }

@@ -1,7 +1,7 @@
 /* Gets a plan that memory lacks: from the disk, or else from the compiler. */
 #include "device.h"
 
-#include "audition.h"
+#include "measure.h"
 #include "cache/shutdown.h"
 #include "support/file.h"
 #include <stdio.h>

@@ -11,6 +11,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[2]
 TESTS = ("refusals", "schedules", "hazards", "tiles")
@@ -34,7 +35,7 @@ MUTANTS = {
     ],
     "search/blocks/spread.c": [
         ("a phase leaves threads out", "&& footprint_covers(phase.elements, domain_of(by.threads))", ""),
-        ("the last repeat is lost", "/ stride + 1;", "/ stride;"),
+        ("the last repeat is lost", ".repeats = (int)repeats", ".repeats = (int)repeats - (repeats > 1)"),
         ("a block of another shape is taken", "s->flow->rigid && !have_same_block(s->launch, d->anchor->launch)", "0"),
         ("a grid is too small", "!interval_covers(d->anchor->threads[axis], s->threads[axis])", "0"),
         ("dependent turns are cut", "can_cut(r, l, whole_slice(s, loops.at[0]))", "r"),
@@ -79,12 +80,17 @@ MUTANTS = {
 }  # fmt: skip
 
 
+class Section(NamedTuple):
+    name: str
+    options: list[str]
+    text: str
+
+
 def build(tree: Path, *targets: str) -> None:
     subprocess.run(["ninja", "-C", tree / "build", *targets], check=True, capture_output=True)
 
 
-def sections(tree: Path) -> Iterator[tuple[str, list[str], str]]:
-    """Each section's name, options and input."""
+def sections(tree: Path) -> Iterator[Section]:
     for test in TESTS:
         head, *rest = (tree / "test/passes/fusion" / f"{test}.test").read_text().split("\n#--- ")
         kernels, *options = head.split("%fuse ")[1].split()
@@ -95,17 +101,26 @@ def sections(tree: Path) -> Iterator[tuple[str, list[str], str]]:
         for section in rest:
             own = " ".join(re.findall(r"^; OPTIONS:(.*)", section, re.MULTILINE)).split()
             name, lines = section.split("\n", 1)
-            yield name, [*options, *own, "--fuse", "summary"], ir.read_text() + lines
+            yield Section(name, [*options, *own], ir.read_text() + lines)
 
 
-def first_rejection(tree: Path, inputs: list[tuple[str, list[str], str]]) -> str | None:
-    for name, options, text in inputs:
-        done = subprocess.run(
-            [tree / "build/bin/kfuse-opt", *options], input=text, capture_output=True, text=True, check=False
-        )
-        if found := re.search(r"failed its check: (.*)", done.stdout):
-            return f"{found[1]} ({name})"
+def output(tree: Path, section: Section, dump: str) -> str:
+    command = [tree / "build/bin/kfuse-opt", *section.options, "--fuse", dump]
+    done = subprocess.run(command, input=section.text, capture_output=True, text=True, check=False)
+    return done.stdout + done.stderr
+
+
+def first_rejection(tree: Path, inputs: list[Section]) -> str | None:
+    for section in inputs:
+        if found := re.search(r"failed its check: (.*)", output(tree, section, "summary")):
+            return f"{found[1]} ({section.name})"
     return None
+
+
+def escape(tree: Path, inputs: list[Section], right_plans: list[str]) -> str:
+    """A fault that changes no plan needs a new section. One that does may have found a hole in the checker."""
+    changed = [it.name for it, plan in zip(inputs, right_plans, strict=True) if output(tree, it, "plan") != plan]
+    return f"NOT STOPPED, and changes {', '.join(changed) or 'no plan'}"
 
 
 def main() -> int:
@@ -126,6 +141,7 @@ def main() -> int:
         inputs = list(sections(tree))
         if rejection := first_rejection(tree, inputs):
             sys.exit(f"With no fault injected: {rejection}")
+        right_plans = [output(tree, section, "plan") for section in inputs]
         for file, faults in MUTANTS.items():
             path = tree / "jit-compiler" / file
             text = path.read_text()
@@ -138,7 +154,7 @@ def main() -> int:
                 path.write_text(mutant)
                 build(tree, "kfuse-jit")
                 rejection = first_rejection(tree, inputs)
-                print(f"{name}: {rejection or 'NOT STOPPED'}", flush=True)
+                print(f"{name}: {rejection or escape(tree, inputs, right_plans)}", flush=True)
                 stopped, injected = stopped + bool(rejection), injected + 1
             path.write_text(text)
     print(f"The checker stopped {stopped} of {injected}.")

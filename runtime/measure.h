@@ -1,5 +1,5 @@
-#ifndef KFUSE_RUNTIME_AUDITION_H
-#define KFUSE_RUNTIME_AUDITION_H
+#ifndef KFUSE_RUNTIME_MEASURE_H
+#define KFUSE_RUNTIME_MEASURE_H
 
 #include "cache/plans.h"
 #include "recording.h"

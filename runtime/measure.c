@@ -1,4 +1,4 @@
-#include "audition.h"
+#include "measure.h"
 
 #include "program.h"
 #include "support/timing.h"
@@ -7,16 +7,16 @@
 enum { ROUNDS = 4, SEED_BYTES = 4096, MOST_RUNS = 64 };
 static const double batch_seconds = 2e-4;
 
-typedef struct audition {
+typedef struct contest {
   kf_device *device;
   kfp_stream *stream;
   char *memory; /* the workspace, then the stand-ins */
   recording record;
   program *candidates[2]; /* unfused, and planned */
-} audition;
+} contest;
 
 /* 0x3f in every byte is an ordinary number in each floating-point type, which takes no slow path. */
-static kf_status fill(const audition *self, size_t size) {
+static kf_status fill(const contest *self, size_t size) {
   unsigned char seed[SEED_BYTES];
   memset(seed, 0x3f, sizeof seed);
   KF_TRY(
@@ -28,7 +28,7 @@ static kf_status fill(const audition *self, size_t size) {
   return KF_OK;
 }
 
-static kf_status time_batch(const audition *self, program *candidate, int runs, double *seconds) {
+static kf_status time_batch(const contest *self, program *candidate, int runs, double *seconds) {
   double start = kf_seconds_now();
   size_t launched;
   for (int run = 0; run < runs; run++)
@@ -38,7 +38,7 @@ static kf_status time_batch(const audition *self, program *candidate, int runs, 
   return KF_OK;
 }
 
-static kf_status compete(audition *self, const recording *record, cached_plan *plan, double seconds[2]) {
+static kf_status compete(contest *self, const recording *record, cached_plan *plan, double seconds[2]) {
   KF_TRY(recording_keep(&self->record, record));
   uint64_t workspace = plan->plan->workspace_bytes, *values = self->record.values.items;
   uint64_t size = workspace + kfjit_plan_relocate(plan->plan, values, 0);
@@ -61,7 +61,7 @@ static kf_status compete(audition *self, const recording *record, cached_plan *p
 }
 
 bool plan_is_outrun(kf_device *device, const recording *record, cached_plan *plan) {
-  audition self = {.device = device};
+  contest self = {.device = device};
   if (!device->plugin->pool_allocate || !succeeded(PLUGIN(device, stream_create, &self.stream))) return false;
   double seconds[2] = {INFINITY, INFINITY};
   bool outrun = succeeded(compete(&self, record, plan, seconds)) && seconds[0] < seconds[1];
