@@ -176,3 +176,11 @@ KERNEL look_up_next(const u32 *at, const u32 *table, u32 *o, int n) {
   if (gid() < n - 1) o[gid()] = table[at[gid() + 1]];
 }
 KERNEL diagonal(u32 *a, int n) { if (gid() < n) a[gid() * n + gid()] += 1; }
+KERNEL swap_once(u32 *a, int at) {
+  u32 left = a[at], right = a[at + 1];
+  a[at] = right, a[at + 1] = left;
+}
+KERNEL running_sum(const u32 *a, u32 *o, int n) {
+  u32 sum = 0;
+  for (int i = gid(); i < n; i += 256) o[i] = sum += a[i];
+}
