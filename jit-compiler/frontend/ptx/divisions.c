@@ -159,8 +159,7 @@ static LLVMValueRef result_for_zero(ir_builder *e, division d, LLVMValueRef a, u
   return d.spelled_out ? a : ir_int(e->i64, all_bits);
 }
 
-/* A 64-bit division with a second path for operands that fit in 32 bits. The paths differ for a zero divisor.
- */
+/* A 64-bit division with a second path for 32-bit operands. The paths differ for a zero divisor. */
 static LLVMValueRef bypassed_division(ir_builder *e, LLVMValueRef phi) {
   static const LLVMOpcode opcodes[2][2] = {{LLVMUDiv, LLVMSDiv}, {LLVMURem, LLVMSRem}};
   for (unsigned i = 0; i < 2 && LLVMCountIncoming(phi) == 2 && LLVMTypeOf(phi) == e->i64; i++) {

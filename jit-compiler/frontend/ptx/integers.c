@@ -4,8 +4,7 @@
 #define INTEGERS "u16 u32 u64 s16 s32 s64"
 
 /* a + b or a - b, with the carry flag taken in and given out as the instruction says. A GPU subtracts by
- * adding the complement, so after a subtraction the flag is set if there was no borrow. nvcc relies on that.
- */
+ * adding the complement, so after a subtraction the flag means no borrow. nvcc relies on that. */
 static LLVMValueRef add_with_carry(ptx_reader *r, LLVMOpcode opcode, LLVMValueRef a, LLVMValueRef b,
                                    bool takes) {
   ir_builder *e = &r->e;

@@ -2,8 +2,7 @@
  * is an atom that its operands name. Memory is one more value: a load takes it as an operand, and an effect
  * replaces it.
  *
- * Equal polynomials are equal values. The converse need not hold, and then the loops merely stay as they are.
- */
+ * Equal polynomials are equal values. Where the converse fails, the loops merely stay as they are. */
 #include "frontend/reroll/reroll.h"
 
 enum { MOST_OPERANDS = 8, DEEPEST_INPUT = 200, ID_BITS = 10 };

@@ -4,8 +4,7 @@
  * phi that steps by an invariant amount has a closed form, and any other is an atom named by t. An original
  * loop that starts at time t0 and does f trips at once is right if
  *   - it starts in the state of t0,
- *   - from the state of t0 + f * j, for a symbol j, one trip of it and f of the copy end in the same state,
- * and
+ *   - from the state of t0 + f * j, for any j, one trip of it and f of the copy end in one state, and
  *   - its exit test first holds in the trip that it should.
  * It then ends in the state of its last time, and the code after it goes on from there. That is done for each
  * route: through both loops, or through one with a remainder of 0 or of T. On each, the exit must be reached
@@ -197,8 +196,7 @@ static bool follows_copy(const original *o) {
   return follows;
 }
 
-/* Gives the code after the loop what it may use: counters as they were in the last trip, and the final state.
- */
+/* Gives the code after the loop what it may use: the counters of the last trip, and the final state. */
 static void leave(const original *o, bool is_copy) {
   frame *f = o->own.outer;
   f->memory = memory_at(o->copy, o->end);
@@ -217,8 +215,7 @@ static void enter(frame *f, LLVMBasicBlockRef from, LLVMBasicBlockRef block) {
   reroll_execute(f, block);
 }
 
-/* Takes the frame along the original blocks, and returns the last of them, or NULL if a loop is not proved.
- */
+/* Runs the original blocks, and returns the last of them, or NULL if a loop is not proved. */
 static LLVMBasicBlockRef run_pair(frame *f, const recurrences *copy) {
   proof *p = f->proof;
   const loop_pair *pair = p->pair;

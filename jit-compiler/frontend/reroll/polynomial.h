@@ -33,8 +33,7 @@ typedef struct algebra {
 
 void algebra_destroy(algebra *a);
 
-/* Each of these gives NULL if an operand is NULL or the result too large. The first operand sets the width.
- */
+/* These give NULL if an operand is NULL or the result too large. The first operand sets the width. */
 const polynomial *poly_constant(algebra *a, int width, int64_t value);
 /* The atom that the key names. `first` describes it if it is new. */
 const polynomial *poly_atom(algebra *a, int width, const uintptr_t *key, size_t length, atom first);

@@ -80,8 +80,7 @@ bool reroll_require_no_wrap(proof *p, const polynomial *value, bool is_signed);
 
 /* induction.c */
 
-/* Whether the copy does what the pair does, within p->bounds and if each guard skips just a loop of no trips.
- */
+/* Whether the copy does what the pair does, within p->bounds and if the guards skip only empty loops. */
 bool reroll_prove(proof *p);
 
 #endif
