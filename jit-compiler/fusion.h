@@ -136,7 +136,7 @@ typedef struct kfjit_plan {
 
 KF_MUST_USE kf_status kfjit_plan_create(kfjit *jit, const kfjit_region *region, const kfjit_options *options,
                                         const kfjit_code_store *store, kfjit_plan **plan);
-void kfjit_plan_destroy(kfjit_plan *plan);
+void kfjit_plan_destroy(kfjit_plan *kept);
 /* A plan as bytes, for the same build and device. Restoring trusts them, so the caller checks their hash. */
 KF_MUST_USE kf_status kfjit_plan_save(const kfjit_plan *plan, kfjit_code *saved);
 KF_MUST_USE kf_status kfjit_plan_restore(const void *bytes, size_t size, kfjit_plan **plan);

@@ -5,11 +5,11 @@
 #include "passes/passes.h"
 
 /* With an empty module, or with `ir`, which is what an earlier pass has dumped. */
-lowering *lowering_begin(kfjit *jit, const kfjit_options *options, const region *r, const kernel *k,
+lowering *lowering_begin(kfjit *jit, const kfjit_options *options, const region *r, const kernel *of,
                          const char *ir);
 /* Takes a lowering. The scope does this anyway, but a long region would keep a module for each kernel until
  * then. */
-void lowering_end(void *k);
+void lowering_end(void *context);
 
 /* Runs the passes that shape the code, and returns its key. */
 kfjit_key shape_kernel(lowering *k);

@@ -38,8 +38,8 @@ typedef struct layout {
   int64_t origin, pitch[AXES]; /* the pitch is 0 beyond the part's axes */
 } layout;
 
-/* How many of a visit's coordinates name whoever has a copy of an array to itself. */
-typedef enum holder { HELD_BY_BLOCK = AXES, HELD_BY_THREAD = FIRST_COUNTER, HELD_BY_TURN = REPEAT } holder;
+/* How many of a visit's coordinates name whoever has a copy of an array of slots to itself. */
+typedef enum holder { HELD_BY_CELL, HELD_BY_BLOCK = AXES, HELD_BY_THREAD = FIRST_COUNTER, HELD_BY_TURN = REPEAT } holder;
 
 typedef enum load_kind {
   LOAD_NOTHING,

@@ -26,6 +26,6 @@ struct copy_request {
   LLVMValueRef *values; /* for each node, as far as it is copied */
 };
 
-void copy_virtual_thread(copy_request *request);
+void copy_virtual_thread(copy_request *code);
 
 #endif
