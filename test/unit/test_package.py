@@ -1,4 +1,4 @@
-"""kfuse as another project gets it: from the CPack archiveand through FetchContent."""
+"""kfuse as another project gets it: from the CPack archive and through FetchContent."""
 
 import os
 import re
@@ -7,7 +7,9 @@ import shutil
 import subprocess
 import tempfile
 import unittest
+from collections import Counter
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["BUILD"])
@@ -22,6 +24,29 @@ def run(*command, cwd=None, **variables):
 
 def samples(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
+
+
+def prose(page):
+    return re.sub(r"^ *```.*?^ *```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+
+
+def anchors(page):
+    """As GitHub names them: without punctuation, and with a number on each repeat."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    names = Counter(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings)
+    return {f"{name}-{i}" if i else name for name, count in names.items() for i in range(count)}
+
+
+def dead_links(folder):
+    for page in sorted(folder.rglob("*.md")):
+        text = re.sub(r"`[^`]*`", "", prose(page))
+        for link in re.findall(r"(?:\]\(|^\[[^]]+\]: +)([^)\s]+)", text, re.MULTILINE):
+            url = urlsplit(link)
+            if url.scheme:
+                continue
+            target = page.parent / unquote(url.path) if url.path else page
+            if not target.exists() or (url.fragment and url.fragment not in anchors(target)):
+                yield f"{page.relative_to(folder)}: {link}"
 
 
 class PackageTest(unittest.TestCase):
@@ -92,15 +117,48 @@ class PackageTest(unittest.TestCase):
         )
 
     def test_the_getting_started_page(self):
-        project = self.folder / "started"
-        project.mkdir()
-        for name, language in ("kernels.cu", "cuda"), ("main.c", "c"), ("CMakeLists.txt", "cmake"):
-            (project / name).write_text(samples("docs/getting-started.md", language)[0])
-        self.build_project(project, project)
-        expected = samples("docs/getting-started.md", "text")[0]
-        self.assertEqual(run("./app", cwd=project).splitlines()[0], expected.splitlines()[0])
-        run("c++", "-x", "c++", "main.c", "-o", "app++", *self.flags, cwd=project)
-        self.assertIn(expected.splitlines()[-1], run("./app++", cwd=project))
+        page, home = "docs/getting-started.md", self.folder / "home"
+        install, with_cmake, without_cmake = samples(page, "sh")
+        (expected,) = samples(page, "text")
+
+        def follow(commands, folder):
+            unset = "--unset=LD_LIBRARY_PATH", "--unset=PKG_CONFIG_PATH", "--unset=CMAKE_PREFIX_PATH"
+            return run("env", *unset, "sh", "-ec", commands, cwd=folder, HOME=str(home))
+
+        def new_project(name):
+            (home / name).mkdir()
+            for file, language in ("kernels.cu", "cuda"), ("main.c", "c"), ("CMakeLists.txt", "cmake"):
+                (home / name / file).write_text(*samples(page, language))
+            return home / name
+
+        checkout = home / "checkout"
+        checkout.mkdir(parents=True)
+        (checkout / "build").symlink_to(BUILD)
+        follow(install, checkout)
+        for name, recipe in ("cmake", with_cmake), ("plain", without_cmake):
+            with self.subTest(name):
+                # The page shows what the last command prints, and nothing of the build.
+                *build, start = recipe.splitlines()
+                self.assertEqual(
+                    follow("\n".join(["{", *build, "} >&2", start]), new_project(name)), expected
+                )
+        run("c++", "-x", "c++", "main.c", "-o", "app++", *self.flags, cwd=home / "plain")
+        self.assertEqual(run("./app++", cwd=home / "plain"), expected)
+
+    def test_the_installed_docs_have_no_dead_link(self):
+        docs = self.prefix / "share/doc/kfuse"
+        self.assertTrue((docs / "docs/getting-started.md").exists())
+        self.assertEqual(list(dead_links(docs)), [])
+
+    def test_dead_links_are_found(self):
+        folder = self.folder / "links"
+        folder.mkdir()
+        (folder / "a.md").write_text("# What `b` does\n# Twice\n# Twice\n```sh\n# comment [x](code)\n```\n")
+        live = "a.md", "a.md#what-b-does", "a.md#twice-1", "#here", "https://example.org/#x"
+        dead = "gone.md", "a.md#comment", "a.md#twice-2", "#twice"
+        links = "".join(f"[`x`]({link})\n" for link in live + dead)
+        (folder / "b.md").write_text(f"# Here\n`f[0](code)`\n{links}")
+        self.assertEqual(list(dead_links(folder)), [f"b.md: {link}" for link in dead])
 
     def test_the_other_samples_compile(self):
         for page in "README.md", "docs/api.md":
