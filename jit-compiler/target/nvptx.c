@@ -4,6 +4,8 @@
 #include "target/target.h"
 #include <stdio.h>
 
+enum { FIRST_WITH_FLOAT_PAIRS = 100 };
+
 /* Both tables run from new to old. */
 static const struct {
   uint32_t driver, ptx;
@@ -53,6 +55,9 @@ static kf_status optimize(kfjit *jit, LLVMModuleRef ir) {
 
 static kf_status lower(kfjit *jit, LLVMModuleRef ir, kfjit_code *code) {
   KF_TRY(kfjit_lower_divisions(jit, ir));
+  /* ptxas up to 13.0 contracts pairs of floats even if they name their rounding. */
+  if (jit->device.compute_capability >= FIRST_WITH_FLOAT_PAIRS)
+    KF_TRY(kfjit_run_passes(jit, ir, "function(scalarizer)"));
   kfjit_hide_constants(ir);
   kfjit_lower_packed_atomics(jit, ir);
   return kfjit_emit(jit, ir, LLVMAssemblyFile, code);

@@ -184,6 +184,19 @@ static bool loads_from_known_place(LLVMValueRef load) {
   return false;
 }
 
+static bool may_be_equal(LLVMValueRef a, LLVMValueRef b, const char *type) {
+  double x, y;
+  a = arithmetic_without_casts(a), b = arithmetic_without_casts(b);
+  if (arithmetic_literal(a, type, &x) && arithmetic_literal(b, type, &y)) return x == y;
+  return a == b || (LLVMIsALoadInst(a) && LLVMIsALoadInst(b) && LLVMGetOperand(a, 0) == LLVMGetOperand(b, 0));
+}
+
+static LLVMValueRef only_incoming(LLVMValueRef phi) {
+  for (unsigned i = 1; i < LLVMCountIncoming(phi); i++)
+    if (!may_be_equal(LLVMGetIncomingValue(phi, 0), LLVMGetIncomingValue(phi, i), "")) return NULL;
+  return LLVMCountIncoming(phi) > 1 ? LLVMGetIncomingValue(phi, 0) : NULL;
+}
+
 /* The operand of what only moves bits or changes a sign, or NULL. */
 static LLVMValueRef moved_operand(LLVMValueRef value, bool is_eager) {
   char opcode[PTX_LONGEST_OPCODE];
@@ -200,6 +213,7 @@ static LLVMValueRef moved_operand(LLVMValueRef value, bool is_eager) {
   LLVMValueRef first =
       LLVMIsAInstruction(value) && LLVMGetNumOperands(value) ? LLVMGetOperand(value, 0) : NULL;
   switch (ir_opcode(value)) {
+  case LLVMPHI: return is_eager ? only_incoming(value) : NULL;
   case LLVMBitCast:
   case LLVMExtractElement: return first;
   case LLVMTrunc:
@@ -217,13 +231,6 @@ bool arithmetic_is_fixed(LLVMValueRef value, const char *type, bool is_eager) {
     if (is_parameter(value) || (LLVMIsALoadInst(value) && loads_from_known_place(value))) return true;
   }
   return false;
-}
-
-static bool may_be_equal(LLVMValueRef a, LLVMValueRef b, const char *type) {
-  double x, y;
-  a = arithmetic_without_casts(a), b = arithmetic_without_casts(b);
-  if (arithmetic_literal(a, type, &x) && arithmetic_literal(b, type, &y)) return x == y;
-  return a == b || (LLVMIsALoadInst(a) && LLVMIsALoadInst(b) && LLVMGetOperand(a, 0) == LLVMGetOperand(b, 0));
 }
 
 bool arithmetic_may_be_alike(const arithmetic *a, const arithmetic *b) {
