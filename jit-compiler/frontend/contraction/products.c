@@ -96,12 +96,15 @@ static route *routes_from(const pairer *p, LLVMValueRef value, bool negated, con
 
 static int side_of(LLVMUseRef use) { return LLVMGetOperandUse(LLVMGetUser(use), 1) == use; }
 
-static void offer_to_sum(pairer *p, product *offered, route by) {
+/* False if the sum has it on both sides, and so takes it on neither. */
+static bool offer_to_sum(pairer *p, product *offered, route by) {
   LLVMValueRef user = LLVMGetUser(by.use);
   sum *taker = ir_map_get(p->sums, user);
   if (!taker) ir_map_put(&p->sums, user, taker = NEW(sum, 1));
   taker->terms[side_of(by.use)] = (term){.product = offered, .negated = by.negated};
-  offered->blocked |= taker->terms[0].product == taker->terms[1].product;
+  bool is_doubled = taker->terms[0].product == taker->terms[1].product;
+  if (is_doubled) *taker = (sum){0};
+  return !is_doubled;
 }
 
 /* Whether a sum in the product's own block computes the same as this one, which ptxas may then drop. */
@@ -140,11 +143,12 @@ static void offer(pairer *p, product *offered, const arithmetic *origin) {
       if (fits && adds) offer_to_sum(p, CLONE(&own), by);
       continue;
     }
+    if (fits && adds) fits = offer_to_sum(p, offered, by);
     if (i < direct || direct > 1) {
       offered->blocked |= !fits || !is_near(p, offered, user, routes);
       offered->uses += !copies || direct == 1;
     }
-    if (fits && adds) offer_to_sum(p, offered, by);
+
     route *further = fits && copies ? routes_from(p, user, by.negated != negates, origin->type) : NULL;
     for (int k = 0; k < arrlen(further); k++) arrput(routes, further[k]);
     arrfree(further);

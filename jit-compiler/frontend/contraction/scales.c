@@ -14,8 +14,8 @@ static double common_scale(const pairer *p, LLVMValueRef value, const product *o
     const product *itself = ir_map_get(p->products, user);
     copy c = products_copy_of(p, user, made.type);
     double factor = 0;
-    if (c.operand == value && !c.negates) {
-      factor = common_scale(p, user, origin, users);
+    if (c.operand == value) {
+      factor = common_scale(p, user, origin, users) * (c.negates ? -1 : 1);
     } else if (products_scaled_operand(p, &a, &factor) && !(itself && itself->contracted) &&
                (p->is_eager || ptxas_blocks_share(&p->blocks, user, origin->instruction))) {
       arrput(*users, user);

@@ -26,23 +26,31 @@ static bool costs_nothing(const ptxas_blocks *blocks, LLVMValueRef input) {
          outlives_block(blocks, input, input);
 }
 
-/* The last block through which every use is reached, among `common` and those before it. */
-static int block_before_uses(const ptxas_blocks *blocks, LLVMValueRef value, int common) {
+/* Appends the block of each use. That of a phi's use is the one that the value comes from. */
+static void add_use_blocks(const ptxas_blocks *blocks, LLVMValueRef value, int **numbers) {
   IR_EACH_USE (use, value) {
     LLVMValueRef user = LLVMGetUser(use), place = user;
     for (unsigned i = 0; LLVMIsAPHINode(user) && i < LLVMCountIncoming(user); i++)
       if (LLVMGetOperandUse(user, i) == use)
         place = LLVMGetBasicBlockTerminator(LLVMGetIncomingBlock(user, i));
-    common = ir_opcode(user) == LLVMBitCast
-                 ? block_before_uses(blocks, user, common)
-                 : ptxas_blocks_common_dominator(blocks, common, ptxas_blocks_number(blocks, place));
+    if (ir_opcode(user) == LLVMBitCast)
+      add_use_blocks(blocks, user, numbers);
+    else
+      arrput(*numbers, ptxas_blocks_number(blocks, place));
   }
-  return common;
 }
 
-/* Two steps or more down the tree of dominators. */
+/* Each use lies two steps or more down the tree of dominators, and all take the same first step. */
 static bool is_only_wanted_far_away(const ptxas_blocks *blocks, LLVMValueRef value) {
-  return blocks->dominators[block_before_uses(blocks, value, 0)] > ptxas_blocks_number(blocks, value);
+  int own = ptxas_blocks_number(blocks, value), common = 0, *numbers = NULL;
+  bool far = true;
+  add_use_blocks(blocks, value, &numbers);
+  for (int i = 0; i < arrlen(numbers); i++) {
+    far &= blocks->dominators[numbers[i]] > own;
+    common = ptxas_blocks_common_dominator(blocks, common, numbers[i]);
+  }
+  arrfree(numbers);
+  return far && common > own;
 }
 
 void sinking_find(pairer *p) {
