@@ -125,8 +125,16 @@ static bool is_near(const pairer *p, const product *offered, LLVMValueRef user, 
          (p->is_eager && repeats_near_sum(p, offered, user, routes));
 }
 
+/* Then the product is computed again too, and that copy serves the other blocks. */
+static bool has_repeated_user(const pairer *p, const product *offered, const route *routes) {
+  for (int i = 0; i < arrlen(routes) && ir_map_get(p->repeatable, offered->instruction); i++)
+    if (ir_map_get(p->repeated, LLVMGetUser(routes[i].use))) return true;
+  return false;
+}
+
 static void offer(pairer *p, product *offered, const arithmetic *origin) {
   route *routes = routes_from(p, offered->instruction, false, origin->type);
+  bool is_repeated = has_repeated_user(p, offered, routes);
   int direct = (int)arrlen(routes); /* those that are added later lie behind a flushing copy */
   for (int i = 0; i < arrlen(routes); i++) {
     route by = routes[i];
@@ -138,9 +146,11 @@ static void offer(pairer *p, product *offered, const arithmetic *origin) {
     bool negates = copies ? c.negates : a.operation == ARITHMETIC_SUB && side_of(by.use);
     bool fits = (adds || copies) && a.type == origin->type && a.flushes == origin->flushes;
     if (i >= direct && (negates || (copies && !p->is_eager))) fits = false;
-    if (ir_map_get(p->repeatable, offered->instruction) && ir_map_get(p->repeated, user)) {
+    if (is_repeated &&
+        (ir_map_get(p->repeated, user) || !ptxas_blocks_share(&p->blocks, user, offered->instruction))) {
       product own = {.instruction = offered->instruction, .uses = 1};
-      if (fits && adds) offer_to_sum(p, CLONE(&own), by);
+      if (fits && adds && (offered->travels || ir_map_get(p->repeated, user)))
+        offer_to_sum(p, CLONE(&own), by);
       continue;
     }
     if (fits && adds) fits = offer_to_sum(p, offered, by);

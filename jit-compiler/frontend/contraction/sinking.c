@@ -10,11 +10,20 @@ static bool is_in_expressions(LLVMValueRef value) {
          ir_opcode(value) == LLVMFSub || ir_name_in(ir_callee_name(value), "llvm.fma llvm.fabs");
 }
 
+/* Into several blocks, which all read its operands. */
+static bool is_expanded(LLVMValueRef instruction) {
+  size_t length;
+  LLVMValueRef code = ir_called_asm(instruction);
+  const char *name = code ? LLVMGetInlineAsmAsmString(code, &length) : ir_callee_name(instruction);
+  return ir_opcode(instruction) == LLVMFDiv || ir_name_in(name, "llvm.sqrt div rcp sqrt rsqrt.approx.f64");
+}
+
 static bool outlives_block(const ptxas_blocks *blocks, LLVMValueRef origin, LLVMValueRef value) {
   IR_EACH_USE (use, value) {
     LLVMValueRef user = LLVMGetUser(use);
-    if (ir_opcode(user) == LLVMBitCast ? outlives_block(blocks, origin, user)
-                                       : LLVMIsAPHINode(user) || !ptxas_blocks_share(blocks, origin, user))
+    if (ir_opcode(user) == LLVMBitCast
+            ? outlives_block(blocks, origin, user)
+            : LLVMIsAPHINode(user) || is_expanded(user) || !ptxas_blocks_share(blocks, origin, user))
       return true;
   }
   return false;
