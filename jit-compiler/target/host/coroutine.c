@@ -13,6 +13,26 @@ static LLVMValueRef resumer(ir_builder *e) {
   return resume;
 }
 
+static bool is_used_in_another_block(LLVMValueRef value) {
+  IR_EACH_USE (use, value)
+    if (LLVMGetInstructionParent(LLVMGetUser(use)) != LLVMGetInstructionParent(value)) return true;
+  return false;
+}
+
+/* After a wait, LLVM recomputes arithmetic rather than keep it in the frame: its whole history, again for
+ * each use. That can make a tile a hundred times as large. It does not look through a freeze. */
+static void keep_values_in_frame(ir_builder *e, LLVMValueRef function) {
+  IR_EACH_INSTRUCTION (value, function) {
+    if (!(LLVMIsABinaryOperator(value) || LLVMIsASelectInst(value) || LLVMIsACmpInst(value)) ||
+        !is_used_in_another_block(value))
+      continue;
+    ir_after(e, function, value);
+    LLVMValueRef kept = LLVMBuildFreeze(e->b, value, "");
+    LLVMReplaceAllUsesWith(value, kept);
+    LLVMSetOperand(kept, 0, value);
+  }
+}
+
 LLVMValueRef host_make_coroutine(host_function *f) {
   ir_builder *e = f->e;
   LLVMTypeRef token = LLVMTokenTypeInContext(e->llvm);
@@ -40,5 +60,6 @@ LLVMValueRef host_make_coroutine(host_function *f) {
     LLVMValueRef outcome = ir_call_named(e, "llvm.coro.suspend", e->i8, IR_VALUES(no_token, no));
     LLVMAddCase(LLVMBuildSwitch(e->b, outcome, leave, 1), ir_int(e->i8, 0), rest);
   }
+  keep_values_in_frame(e, f->function);
   return resumer(e);
 }
