@@ -192,6 +192,11 @@ void *scope_resize(void *memory, size_t size) {
   return resized->bytes;
 }
 
+void *scope_lasting_copy(const void *bytes, size_t size) {
+  void *copy = scope_resize(NULL, size);
+  return size ? memcpy(copy, bytes, size) : copy;
+}
+
 void scope_free(void *memory) {
   scope_memory *header = header_of(memory);
   if (header) DL_DELETE(scope.resizable, header);

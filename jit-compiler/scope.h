@@ -59,6 +59,8 @@ void scope_defer(void *object, scope_task *release);
 /* As realloc and free, for memory that grows or need not wait for the scope's end. */
 __attribute__((returns_nonnull)) void *scope_resize(void *memory, size_t size);
 void scope_free(void *memory);
+/* A copy in such memory. */
+__attribute__((returns_nonnull)) void *scope_lasting_copy(const void *bytes, size_t size);
 /* Takes over all such memory that is not freed yet, so that it outlives the scope. */
 typedef struct scope_memory scope_memory;
 scope_memory *scope_take_memory(void);
@@ -82,6 +84,8 @@ void *scope_grow(void *items, int count, size_t size);
     (list).at[(list).count++] = pushed_;                                                                     \
   } while (0)
 #define LAST(list) (&(list).at[(list).count - 1])
+#define LASTING_COPY(list) scope_lasting_copy((list).at, (list).count * sizeof *(list).at)
+#define POP(list) ((list).at[--(list).count])
 #define EACH(item, list)                                                                                     \
   for (__typeof__(&*(list).at) item = (list).at; item && item < (list).at + (list).count; item++)
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A growing array that keeps its storage when emptied. Unlike stb_ds, it survives a failed allocation. */
+/* A growing array that keeps its storage when emptied. It survives a failed allocation. */
 #define VECTOR(type)                                                                                         \
   struct {                                                                                                   \
     type *items;                                                                                             \

@@ -103,14 +103,13 @@ static bool may_scale(LLVMValueRef user) {
 
 static void hide_quotient(ir_builder *e, LLVMValueRef call, const char *text) {
   if (!ir_skip(text, "div.") && !ir_skip(text, "rcp.approx.f32")) return;
-  LLVMValueRef *users = NULL;
+  value_list users = {0};
   IR_EACH_USE (use, call)
-    if (may_scale(LLVMGetUser(use))) arrput(users, LLVMGetUser(use));
-  for (int i = 0; i < arrlen(users); i++) {
-    ir_before(e, users[i]);
-    LLVMSetOperand(users[i], LLVMGetOperand(users[i], 0) != call, hide(e, call));
+    if (may_scale(LLVMGetUser(use))) PUSH(users, LLVMGetUser(use));
+  for (int i = 0; i < users.count; i++) {
+    ir_before(e, users.at[i]);
+    LLVMSetOperand(users.at[i], LLVMGetOperand(users.at[i], 0) != call, hide(e, call));
   }
-  arrfree(users);
 }
 
 static void visit(LLVMModuleRef ir, void (*action)(ir_builder *e, LLVMValueRef call, const char *text)) {

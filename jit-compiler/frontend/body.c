@@ -59,7 +59,7 @@ static void drop_metadata(LLVMValueRef body) {
 static kfjit_normal_kernel extract(ir_builder *e, LLVMValueRef function) {
   kfjit_normal_kernel normal = {0};
   const kfjit_kernel *kernel = &normal.kernel;
-  LLVMTypeRef *types = kfjit_describe_kernel(e, function, &normal.kernel);
+  type_list types = kfjit_describe_kernel(e, function, &normal.kernel);
   if (kernel->field_count > MAX_FIELDS) {
     normal.unfusable = "its parameters hold too many scalars";
   } else if (ir_string_attribute(function, "nvvm.cluster_dim")) {
@@ -67,13 +67,12 @@ static kfjit_normal_kernel extract(ir_builder *e, LLVMValueRef function) {
   } else {
     const char *doubt = ir_string_attribute(function, KFJIT_DOUBT);
     if (doubt) normal.unfusable = scope_format("%s", doubt);
-    normal.body = LLVMAddFunction(e->ir, "", LLVMFunctionType(e->none, types, arrlen(types), false));
+    normal.body = LLVMAddFunction(e->ir, "", LLVMFunctionType(e->none, types.at, types.count, false));
     ir_add_attribute(normal.body, LLVMAttributeFunctionIndex, "convergent", 0);
     ir_move_body(e, function, normal.body);
     bind_parameters(e, function, kernel, normal.body);
     bind_variables(e, kernel, normal.body);
   }
-  arrfree(types);
   LLVMReplaceAllUsesWith(function, LLVMGetPoison(e->ptr));
   LLVMDeleteFunction(function);
   if (normal.body) LLVMSetValueName2(normal.body, kernel->symbol, strlen(kernel->symbol));
@@ -93,13 +92,13 @@ static kf_status simplify(kfjit *jit, LLVMModuleRef ir) {
   return KF_OK;
 }
 
-kf_status kfjit_extract_kernels(kfjit *jit, LLVMModuleRef ir, kfjit_normal_kernel **kernels) {
+kf_status kfjit_extract_kernels(kfjit *jit, LLVMModuleRef ir, normal_kernel_list *kernels) {
   ir_builder e = ir_builder_create(ir);
   IR_EACH_FUNCTION (function, ir)
-    if (ir_is_kernel(function)) arrput(*kernels, extract(&e, function));
+    if (ir_is_kernel(function)) PUSH(*kernels, extract(&e, function));
   kf_status status = simplify(jit, ir);
-  for (int i = 0; i < arrlen(*kernels) && !status; i++) {
-    kfjit_normal_kernel *normal = &(*kernels)[i];
+  for (int i = 0; i < kernels->count && !status; i++) {
+    kfjit_normal_kernel *normal = &kernels->at[i];
     if (!normal->body) continue;
     ir_expand_constants(&e, normal->body);
     drop_metadata(normal->body);

@@ -1,4 +1,3 @@
-#define STB_DS_IMPLEMENTATION
 #include "frontend/containers.h"
 
 #define uthash_malloc(size) scope_resize(NULL, size)

@@ -1,15 +1,10 @@
-/* Growing arrays (stb_ds: arrput, arrlen, arrfree) and maps (uthash), in the scope's memory. NULL is an empty
- * one of either. */
+/* Maps (uthash) in the scope's memory. NULL is an empty one. */
 #ifndef KFUSE_JIT_FRONTEND_CONTAINERS_H
 #define KFUSE_JIT_FRONTEND_CONTAINERS_H
 
 #include "scope.h"
 #include <stdlib.h>
 #include <string.h>
-
-#define STBDS_REALLOC(context, memory, size) scope_resize(memory, size)
-#define STBDS_FREE(context, memory) scope_free(memory)
-#include <stb/stb_ds.h>
 
 typedef struct ir_map ir_map;
 

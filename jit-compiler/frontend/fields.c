@@ -39,9 +39,9 @@ static bool is_scalar(LLVMTargetDataRef layout, LLVMTypeRef type) {
          LLVMABISizeOfType(layout, type) <= 8;
 }
 
-kfjit_parameter *kfjit_lay_out_parameters(LLVMValueRef kernel) {
+parameter_list kfjit_lay_out_parameters(LLVMValueRef kernel) {
   LLVMTargetDataRef layout = LLVMGetModuleDataLayout(LLVMGetGlobalParent(kernel));
-  kfjit_parameter *parameters = NULL;
+  parameter_list parameters = {0};
   uint32_t end = 0;
   for (unsigned i = 0; i < LLVMCountParams(kernel); i++) {
     LLVMTypeRef type = parameter_type(kernel, i);
@@ -54,7 +54,7 @@ kfjit_parameter *kfjit_lay_out_parameters(LLVMValueRef kernel) {
                                  .size = LLVMABISizeOfType(layout, type),
                                  .alignment = alignment,
                                  .aggregate = byval || !is_scalar(layout, type)};
-    arrput(parameters, parameter);
+    PUSH(parameters, parameter);
     end = parameter.offset + parameter.size;
   }
   return parameters;
@@ -62,8 +62,8 @@ kfjit_parameter *kfjit_lay_out_parameters(LLVMValueRef kernel) {
 
 typedef struct description {
   ir_builder *e;
-  kfjit_field *fields;
-  LLVMTypeRef *types;
+  LIST(kfjit_field) fields;
+  type_list types;
   uint32_t end; /* of the last field */
 } description;
 
@@ -77,8 +77,8 @@ static void add_scalar(description *d, LLVMTypeRef type, uint32_t offset) {
                        .offset = offset,
                        .read = pointer,
                        .written = pointer};
-  arrput(d->fields, field);
-  arrput(d->types, pointer ? d->e->ptr : type);
+  PUSH(d->fields, field);
+  PUSH(d->types, pointer ? d->e->ptr : type);
   d->end = offset + field.size;
 }
 
@@ -106,7 +106,7 @@ static void add_fields(description *d, LLVMTypeRef type, uint32_t offset, bool i
       add_fields(d, LLVMStructGetTypeAtIndex(type, i), offset + LLVMOffsetOfElement(layout, type, i),
                  in_union);
     if (in_union) add_bytes(d, d->end, end);
-    if (name && ir_skip(name, "kfuse.untyped.")) arrlast(d->fields).untyped = true;
+    if (name && ir_skip(name, "kfuse.untyped.")) LAST(d->fields)->untyped = true;
   } else if (kind == LLVMIntegerTypeKind ||
              (kind == LLVMVectorTypeKind && LLVMGetElementType(type) == d->e->i1)) {
     add_bytes(d, offset, end);
@@ -149,10 +149,10 @@ static void add_variables(description *d, LLVMValueRef function, kfjit_kernel *k
       if (!global || ir_map_get(seen, global)) continue;
       ir_map_put(&seen, global, global);
       if (kfjit_is_variable(global)) {
-        arrput(d->fields, ((kfjit_field){KFJIT_VARIABLE, 8, 0, scope_format("%s", ir_name(global)),
-                                         LLVMABISizeOfType(d->e->layout, LLVMGlobalGetValueType(global)),
-                                         true, true, 0}));
-        arrput(d->types, d->e->ptr);
+        PUSH(d->fields,
+             (kfjit_field){KFJIT_VARIABLE, 8, 0, scope_format("%s", ir_name(global)),
+                           LLVMABISizeOfType(d->e->layout, LLVMGlobalGetValueType(global)), true, true, 0});
+        PUSH(d->types, d->e->ptr);
         kernel->uses_variables = true;
       }
     }
@@ -169,7 +169,7 @@ static uint32_t thread_bound(LLVMValueRef function) {
   return threads;
 }
 
-LLVMTypeRef *kfjit_describe_kernel(ir_builder *e, LLVMValueRef function, kfjit_kernel *kernel) {
+type_list kfjit_describe_kernel(ir_builder *e, LLVMValueRef function, kfjit_kernel *kernel) {
   kernel->symbol = scope_format("%s", ir_name(function));
   kernel->name = kfjit_demangle(ir_name(function));
   kernel->max_threads = thread_bound(function);
@@ -179,17 +179,17 @@ LLVMTypeRef *kfjit_describe_kernel(ir_builder *e, LLVMValueRef function, kfjit_k
   kernel->uses_variables = kept && *kept;
 
   description d = {.e = e};
-  kfjit_parameter *parameters = kfjit_lay_out_parameters(function);
-  for (int i = 0; i < arrlen(parameters); i++) {
-    add_fields(&d, parameter_type(function, i), parameters[i].offset, false);
-    kernel->parameter_bytes = parameters[i].offset + parameters[i].size;
+  parameter_list parameters = kfjit_lay_out_parameters(function);
+  for (int i = 0; i < parameters.count; i++) {
+    add_fields(&d, parameter_type(function, i), parameters.at[i].offset, false);
+    kernel->parameter_bytes = parameters.at[i].offset + parameters.at[i].size;
   }
   ir_expand_constants(e, function);
   add_variables(&d, function, kernel);
-  kernel->parameters = parameters;
-  kernel->parameter_count = arrlen(parameters);
-  kernel->fields = d.fields;
-  kernel->field_count = arrlen(d.fields);
+  kernel->parameters = LASTING_COPY(parameters);
+  kernel->parameter_count = parameters.count;
+  kernel->fields = LASTING_COPY(d.fields);
+  kernel->field_count = d.fields.count;
   return d.types;
 }
 

@@ -148,14 +148,13 @@ static LLVMValueRef as_plain_ir(ir_builder *e, LLVMValueRef instruction, LLVMVal
 static void make_explicit(ir_builder *e, LLVMValueRef instruction, bool flush) {
   LLVMOpcode opcode = ir_opcode(instruction);
   if (!LLVMCanValueUseFastMathFlags(instruction) && opcode != LLVMFPToSI && opcode != LLVMFPToUI) return;
-  LLVMValueRef *operands = NULL;
+  value_list operands = {0};
   int count = LLVMGetNumOperands(instruction) - (opcode == LLVMCall);
-  for (int i = 0; i < count; i++) arrput(operands, LLVMGetOperand(instruction, i));
+  for (int i = 0; i < count; i++) PUSH(operands, LLVMGetOperand(instruction, i));
   ir_before(e, instruction);
-  LLVMValueRef explicit = count ? as_ptx(e, instruction, operands, count, flush) : NULL;
-  if (!explicit) explicit = as_plain_ir(e, instruction, operands, count);
+  LLVMValueRef explicit = count ? as_ptx(e, instruction, operands.at, count, flush) : NULL;
+  if (!explicit) explicit = as_plain_ir(e, instruction, operands.at, count);
   if (explicit) ir_replace(instruction, explicit);
-  arrfree(operands);
 }
 
 /* Whether single precision flushes to zero in the function, which from now on its instructions must say. */

@@ -84,18 +84,20 @@ LLVMTypeRef kfjit_padding_type(ir_builder *e);
 LLVMTypeRef kfjit_untyped(ir_builder *e, LLVMTypeRef integer);
 /* The bytes of the __shared__ arrays that a function names. */
 uint64_t kfjit_static_shared(LLVMValueRef function);
-/* Where a kernel's parameters lie in its parameter block; an array that the caller frees with arrfree. */
-kfjit_parameter *kfjit_lay_out_parameters(LLVMValueRef kernel);
+typedef LIST(kfjit_parameter) parameter_list;
+/* Where a kernel's parameters lie in its parameter block. */
+parameter_list kfjit_lay_out_parameters(LLVMValueRef kernel);
 
-/* Describes each kernel of a normalized module, and turns it into its body or removes it. Appends to the
- * array `kernels`. */
-KF_MUST_USE kf_status kfjit_extract_kernels(kfjit *jit, LLVMModuleRef ir, kfjit_normal_kernel **kernels);
+typedef LIST(kfjit_normal_kernel) normal_kernel_list;
+/* Describes each kernel of a normalized module, and turns it into its body or removes it. Appends to
+ * `kernels`. */
+KF_MUST_USE kf_status kfjit_extract_kernels(kfjit *jit, LLVMModuleRef ir, normal_kernel_list *kernels);
 
 /* For kfjit_extract_kernels. */
 
 void kfjit_reroll_loops(LLVMModuleRef ir);
-/* Fills in the parameters and fields, and returns the LLVM type of each field, as an array. */
-LLVMTypeRef *kfjit_describe_kernel(ir_builder *e, LLVMValueRef function, kfjit_kernel *kernel);
+/* Fills in the parameters and fields, and returns the LLVM type of each field. */
+type_list kfjit_describe_kernel(ir_builder *e, LLVMValueRef function, kfjit_kernel *kernel);
 static inline bool kfjit_is_field_of(const kfjit_field *field, const kfjit_parameter *parameter) {
   return field->kind != KFJIT_VARIABLE && field->offset - parameter->offset < parameter->size;
 }

@@ -190,19 +190,17 @@ void ir_mark_pure(LLVMValueRef holder) {
   ir_add_attribute(holder, LLVMAttributeFunctionIndex, "willreturn", 0);
 }
 
-LLVMAttributeRef *ir_attributes(LLVMValueRef holder, LLVMAttributeIndex index) {
+attribute_list ir_attributes(LLVMValueRef holder, LLVMAttributeIndex index) {
   bool function = LLVMIsAFunction(holder);
   unsigned count = (function ? LLVMGetAttributeCountAtIndex : LLVMGetCallSiteAttributeCount)(holder, index);
-  LLVMAttributeRef *attributes = NULL;
-  arrsetlen(attributes, count);
-  (function ? LLVMGetAttributesAtIndex : LLVMGetCallSiteAttributes)(holder, index, attributes);
+  attribute_list attributes = {.at = NEW(LLVMAttributeRef, count), .count = (int)count};
+  (function ? LLVMGetAttributesAtIndex : LLVMGetCallSiteAttributes)(holder, index, attributes.at);
   return attributes;
 }
 
 void ir_copy_attributes(LLVMValueRef from, LLVMValueRef to, LLVMAttributeIndex index) {
-  LLVMAttributeRef *attributes = ir_attributes(from, index);
-  for (int i = 0; i < arrlen(attributes); i++) attach(to, index, attributes[i]);
-  arrfree(attributes);
+  attribute_list attributes = ir_attributes(from, index);
+  for (int i = 0; i < attributes.count; i++) attach(to, index, attributes.at[i]);
 }
 
 void ir_add_string_attribute(LLVMValueRef holder, const char *key, const char *value) {
@@ -227,10 +225,9 @@ LLVMValueRef ir_store(ir_builder *e, LLVMValueRef value, LLVMValueRef pointer, u
 }
 
 static LLVMTypeRef implied_type(LLVMTypeRef result, LLVMValueRef *arguments, size_t count) {
-  LLVMTypeRef *types = NULL;
-  for (size_t i = 0; i < count; i++) arrput(types, LLVMTypeOf(arguments[i]));
-  LLVMTypeRef type = LLVMFunctionType(result, types, count, false);
-  arrfree(types);
+  type_list types = {0};
+  for (size_t i = 0; i < count; i++) PUSH(types, LLVMTypeOf(arguments[i]));
+  LLVMTypeRef type = LLVMFunctionType(result, types.at, count, false);
   return type;
 }
 
@@ -320,40 +317,38 @@ bool ir_names_global(LLVMValueRef constant) {
 
 static LLVMValueRef expand(ir_builder *e, ir_map **done, LLVMValueRef constant) {
   if (LLVMIsAGlobalValue(constant) || !ir_names_global(constant)) return constant;
-  LLVMValueRef result = ir_map_get(*done, constant), *operands = NULL;
+  LLVMValueRef result = ir_map_get(*done, constant);
   if (result) return result;
   /* The builder would fold constant operands straight back, so it is given stand-ins. */
-  LLVMValueRef *stand_ins = NULL;
+  value_list operands = {0}, stand_ins = {0};
   for (int i = 0; i < LLVMGetNumOperands(constant); i++) {
     LLVMValueRef operand = LLVMGetOperand(constant, i);
     if (ir_names_global(operand)) {
       operand = LLVMBuildFreeze(e->b, expand(e, done, operand), "");
-      arrput(stand_ins, operand);
+      PUSH(stand_ins, operand);
     }
-    arrput(operands, operand);
+    PUSH(operands, operand);
   }
   LLVMTypeRef type = LLVMTypeOf(constant);
   LLVMOpcode opcode = LLVMIsAConstantExpr(constant) ? LLVMGetConstOpcode(constant) : LLVMInsertValue;
   if (opcode == LLVMInsertValue) {
     result = LLVMGetPoison(type);
-    for (int i = 0; i < arrlen(operands); i++)
+    for (int i = 0; i < operands.count; i++)
       result = LLVMIsAConstantVector(constant)
-                   ? LLVMBuildInsertElement(e->b, result, operands[i], ir_int(e->i32, i), "")
-                   : LLVMBuildInsertValue(e->b, result, operands[i], i, "");
+                   ? LLVMBuildInsertElement(e->b, result, operands.at[i], ir_int(e->i32, i), "")
+                   : LLVMBuildInsertValue(e->b, result, operands.at[i], i, "");
   } else if (opcode == LLVMGetElementPtr) {
     result =
-        LLVMBuildGEPWithNoWrapFlags(e->b, LLVMGetGEPSourceElementType(constant), operands[0], operands + 1,
-                                    arrlen(operands) - 1, "", LLVMGEPGetNoWrapFlags(constant));
-  } else if (arrlen(operands) == 1) {
-    result = LLVMBuildCast(e->b, opcode, operands[0], type, "");
+        LLVMBuildGEPWithNoWrapFlags(e->b, LLVMGetGEPSourceElementType(constant), operands.at[0],
+                                    operands.at + 1, operands.count - 1, "", LLVMGEPGetNoWrapFlags(constant));
+  } else if (operands.count == 1) {
+    result = LLVMBuildCast(e->b, opcode, operands.at[0], type, "");
   } else if (opcode == LLVMAdd || opcode == LLVMSub || opcode == LLVMXor) {
-    result = LLVMBuildBinOp(e->b, opcode, operands[0], operands[1], "");
+    result = LLVMBuildBinOp(e->b, opcode, operands.at[0], operands.at[1], "");
   } else {
     result = constant;
   }
-  for (int i = 0; i < arrlen(stand_ins); i++) ir_replace(stand_ins[i], LLVMGetOperand(stand_ins[i], 0));
-  arrfree(stand_ins);
-  arrfree(operands);
+  for (int i = 0; i < stand_ins.count; i++) ir_replace(stand_ins.at[i], LLVMGetOperand(stand_ins.at[i], 0));
   ir_map_put(done, constant, result);
   return result;
 }

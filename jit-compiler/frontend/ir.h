@@ -23,6 +23,10 @@ enum { IR_GENERIC = 0, IR_GLOBAL = 1, IR_SHARED = 3, IR_CONSTANT = 4, IR_LOCAL =
 #define IR_VALUES(...)                                                                                       \
   (LLVMValueRef[]){__VA_ARGS__}, sizeof((LLVMValueRef[]){__VA_ARGS__}) / sizeof(LLVMValueRef)
 
+typedef LIST(LLVMValueRef) value_list;
+typedef LIST(LLVMTypeRef) type_list;
+typedef LIST(LLVMAttributeRef) attribute_list;
+
 typedef struct ir_builder {
   LLVMModuleRef ir;
   LLVMContextRef llvm;
@@ -90,8 +94,7 @@ unsigned ir_attribute_kind(const char *name);
 void ir_add_attribute(LLVMValueRef holder, LLVMAttributeIndex index, const char *name, uint64_t value);
 void ir_mark_pure(LLVMValueRef holder);
 void ir_copy_attributes(LLVMValueRef from, LLVMValueRef to, LLVMAttributeIndex index);
-/* As an array. */
-LLVMAttributeRef *ir_attributes(LLVMValueRef holder, LLVMAttributeIndex index);
+attribute_list ir_attributes(LLVMValueRef holder, LLVMAttributeIndex index);
 void ir_add_string_attribute(LLVMValueRef holder, const char *key, const char *value);
 LLVMValueRef ir_byte_offset(ir_builder *e, LLVMValueRef pointer, uint64_t offset);
 LLVMValueRef ir_load(ir_builder *e, LLVMTypeRef type, LLVMValueRef pointer, unsigned alignment);

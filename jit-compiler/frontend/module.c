@@ -9,8 +9,8 @@ struct kfjit_module {
   kfjit *jit;
   LLVMModuleRef unfused, bodies;
   const char *text;
-  kfjit_normal_kernel *kernels; /* an array */
-  scope_memory *memory;         /* of the kernels and the text */
+  normal_kernel_list kernels;
+  scope_memory *memory; /* of the kernels and the text */
 };
 
 void kfjit_module_destroy(kfjit_module *module) {
@@ -26,8 +26,8 @@ void kfjit_module_destroy(kfjit_module *module) {
 /* The image and libdevice cover every callee and constant. */
 static void set_keys(kfjit_module *module, const char *image, size_t size) {
   XXH128_hash_t whole = XXH3_128bits_withSeed(image, size, module->jit->library_hash);
-  for (int i = 0; i < arrlen(module->kernels); i++) {
-    kfjit_kernel *kernel = &module->kernels[i].kernel;
+  for (int i = 0; i < module->kernels.count; i++) {
+    kfjit_kernel *kernel = &module->kernels.at[i].kernel;
     XXH128_hash_t name = XXH3_128bits_withSeed(kernel->symbol, strlen(kernel->symbol), whole.low64);
     kernel->key = (kfjit_key){name.low64, name.high64 ^ whole.high64};
   }
@@ -47,11 +47,14 @@ static void load(void *context) {
   require(kfjit_read_module(jit, it->image, it->size, &module->unfused));
   require(kfjit_normalize(jit, module->unfused));
   module->bodies = LLVMCloneModule(module->unfused);
-  require(kfjit_extract_kernels(jit, module->bodies, &module->kernels));
+  normal_kernel_list kernels = {0};
+  require(kfjit_extract_kernels(jit, module->bodies, &kernels));
+  module->kernels = (normal_kernel_list){.at = LASTING_COPY(kernels), .count = kernels.count};
   set_keys(module, it->image, it->size);
-  for (int i = 0; i < arrlen(module->kernels) && !module->text; i++) {
-    if (!jit->target->runs_ptx) module->kernels[i].kernel.stays_text = false;
-    if (module->kernels[i].kernel.stays_text) module->text = scope_format("%.*s", (int)it->size, it->image);
+  for (int i = 0; i < module->kernels.count && !module->text; i++) {
+    if (!jit->target->runs_ptx) module->kernels.at[i].kernel.stays_text = false;
+    if (module->kernels.at[i].kernel.stays_text)
+      module->text = scope_format("%.*s", (int)it->size, it->image);
   }
   module->memory = scope_take_memory();
 }
@@ -71,16 +74,16 @@ kf_status kfjit_module_load(kfjit *jit, const void *image, size_t size, kfjit_mo
   return status;
 }
 
-size_t kfjit_module_kernel_count(const kfjit_module *module) { return arrlenu(module->kernels); }
+size_t kfjit_module_kernel_count(const kfjit_module *module) { return module->kernels.count; }
 
 const kfjit_kernel *kfjit_module_kernel(const kfjit_module *module, size_t index) {
-  return &module->kernels[index].kernel;
+  return &module->kernels.at[index].kernel;
 }
 
 const char *kfjit_module_text(const kfjit_module *module) { return module->text; }
 
 void kfjit_move_parameters(kfjit_module *module, size_t index, const uint32_t *offsets) {
-  kfjit_kernel *kernel = &module->kernels[index].kernel;
+  kfjit_kernel *kernel = &module->kernels.at[index].kernel;
   kfjit_field *field = (kfjit_field *)kernel->fields;
   for (uint32_t i = 0; i < kernel->parameter_count; i++) {
     kfjit_parameter *parameter = (kfjit_parameter *)&kernel->parameters[i];

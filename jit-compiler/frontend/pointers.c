@@ -77,13 +77,13 @@ static LLVMValueRef rebuild(recovery *r, LLVMValueRef value, unsigned space) {
     return LLVMBuildSelect(e->b, first, yes, no, "");
   }
   case LLVMGetElementPtr: {
-    LLVMValueRef base = from_pointer(r, first), *indices = NULL;
-    for (int i = 1; i < LLVMGetNumOperands(value); i++) arrput(indices, LLVMGetOperand(value, i));
+    LLVMValueRef base = from_pointer(r, first);
+    value_list indices = {0};
+    for (int i = 1; i < LLVMGetNumOperands(value); i++) PUSH(indices, LLVMGetOperand(value, i));
     ir_after(e, r->function, value);
     LLVMValueRef address =
-        LLVMBuildGEPWithNoWrapFlags(e->b, LLVMGetGEPSourceElementType(value), base, indices, arrlen(indices),
+        LLVMBuildGEPWithNoWrapFlags(e->b, LLVMGetGEPSourceElementType(value), base, indices.at, indices.count,
                                     "", LLVMGEPGetNoWrapFlags(value));
-    arrfree(indices);
     return address;
   }
   default: return NULL;
@@ -123,24 +123,23 @@ static LLVMValueRef to_generic(recovery *r, LLVMValueRef value, unsigned space) 
 
 static void recover(recovery *r) {
   ir_expand_constants(&r->e, r->function);
-  LLVMValueRef *work = NULL;
+  value_list work = {0};
   IR_EACH_INSTRUCTION (instruction, r->function) {
     LLVMOpcode opcode = ir_opcode(instruction);
     if (opcode == LLVMPtrToInt && ir_kind(instruction) == LLVMIntegerTypeKind)
       ir_map_put(&r->from_pointer, instruction, instruction);
     if (ir_address_operand(instruction) >= 0 ||
         ((opcode == LLVMIntToPtr || opcode == LLVMAddrSpaceCast) && LLVMTypeOf(instruction) == r->e.ptr))
-      arrput(work, instruction);
+      PUSH(work, instruction);
   }
   kfjit_spread_over_sums(r->function, &r->from_pointer);
-  for (int i = 0; i < arrlen(work); i++) {
-    int operand = ir_address_operand(work[i]);
+  for (int i = 0; i < work.count; i++) {
+    int operand = ir_address_operand(work.at[i]);
     if (operand >= 0)
-      LLVMSetOperand(work[i], operand, from_pointer(r, LLVMGetOperand(work[i], operand)));
+      LLVMSetOperand(work.at[i], operand, from_pointer(r, LLVMGetOperand(work.at[i], operand)));
     else
-      LLVMReplaceAllUsesWith(work[i], from_pointer(r, work[i]));
+      LLVMReplaceAllUsesWith(work.at[i], from_pointer(r, work.at[i]));
   }
-  arrfree(work);
   ir_map_free(&r->from_pointer);
   ir_map_free(&r->generic);
 }

@@ -17,19 +17,18 @@ static bool keeps(LLVMAttributeRef attribute) {
 }
 
 static void reset_function(LLVMValueRef function) {
-  LLVMAttributeRef *attributes = ir_attributes(function, LLVMAttributeFunctionIndex);
-  for (int i = 0; i < arrlen(attributes); i++) {
-    if (keeps(attributes[i])) continue;
-    if (LLVMIsStringAttribute(attributes[i])) {
+  attribute_list attributes = ir_attributes(function, LLVMAttributeFunctionIndex);
+  for (int i = 0; i < attributes.count; i++) {
+    if (keeps(attributes.at[i])) continue;
+    if (LLVMIsStringAttribute(attributes.at[i])) {
       unsigned length;
-      const char *key = LLVMGetStringAttributeKind(attributes[i], &length);
+      const char *key = LLVMGetStringAttributeKind(attributes.at[i], &length);
       LLVMRemoveStringAttributeAtIndex(function, LLVMAttributeFunctionIndex, key, length);
     } else {
       LLVMRemoveEnumAttributeAtIndex(function, LLVMAttributeFunctionIndex,
-                                     LLVMGetEnumAttributeKind(attributes[i]));
+                                     LLVMGetEnumAttributeKind(attributes.at[i]));
     }
   }
-  arrfree(attributes);
   for (unsigned parameter = 1; parameter <= LLVMCountParams(function); parameter++)
     for (size_t i = 0; i < KF_COUNT(derived_attributes); i++)
       LLVMRemoveEnumAttributeAtIndex(function, parameter, ir_attribute_kind(derived_attributes[i]));

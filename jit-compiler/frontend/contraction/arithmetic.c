@@ -27,7 +27,7 @@ LLVMValueRef contraction_keep(ptx_reader *r, ptx_type type) {
   int count = r->instruction.operand_count - 1;
   LLVMValueRef arguments[PTX_MAX_OPERANDS];
   for (int i = 0; i < count; i++) arguments[i] = ptx_read(r, i + 1, type);
-  arguments[count] = ir_int(r->e.i32, r->instruction.name - r->tokens);
+  arguments[count] = ir_int(r->e.i32, r->instruction.name - r->tokens.at);
   char name[sizeof OPEN + PTX_LONGEST_OPCODE];
   snprintf(name, sizeof name, OPEN "%s", r->instruction.text);
   bool is_new = !LLVMGetNamedFunction(r->e.ir, name);

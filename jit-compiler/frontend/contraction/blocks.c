@@ -104,27 +104,28 @@ static LLVMBasicBlockRef continuation(LLVMBasicBlockRef block) {
   return next;
 }
 
-/* As an array. */
-static LLVMBasicBlockRef *postorder(LLVMValueRef function) {
+typedef LIST(LLVMBasicBlockRef) basic_block_list;
+
+static basic_block_list postorder(LLVMValueRef function) {
   struct visit {
     LLVMBasicBlockRef block;
     unsigned successor;
-  } *path = NULL;
+  };
+  LIST(struct visit) path = {0};
   ir_map *seen = NULL;
-  LLVMBasicBlockRef *order = NULL;
-  if (!LLVMIsDeclaration(function)) arrput(path, ((struct visit){.block = LLVMGetEntryBasicBlock(function)}));
-  while (arrlen(path)) {
-    struct visit *at = &arrlast(path);
+  basic_block_list order = {0};
+  if (!LLVMIsDeclaration(function)) PUSH(path, (struct visit){.block = LLVMGetEntryBasicBlock(function)});
+  while (path.count) {
+    struct visit *at = LAST(path);
     LLVMValueRef end = LLVMGetBasicBlockTerminator(at->block);
     if (at->successor == LLVMGetNumSuccessors(end)) {
-      arrput(order, arrpop(path).block);
+      PUSH(order, POP(path).block);
       continue;
     }
     LLVMBasicBlockRef next = LLVMGetSuccessor(end, at->successor++);
-    if (!ir_map_get(seen, next)) arrput(path, ((struct visit){.block = next}));
+    if (!ir_map_get(seen, next)) PUSH(path, (struct visit){.block = next});
     ir_map_put(&seen, next, next);
   }
-  arrfree(path);
   ir_map_free(&seen);
   return order;
 }
@@ -136,7 +137,7 @@ int ptxas_blocks_number(const ptxas_blocks *blocks, LLVMValueRef instruction) {
 int ptxas_blocks_common_dominator(const ptxas_blocks *blocks, int first, int second) {
   while (first && second && first != second) {
     int *later = first > second ? &first : &second;
-    *later = blocks->dominators[*later];
+    *later = blocks->dominators.at[*later];
   }
   return first ? first : second;
 }
@@ -146,26 +147,25 @@ static void add_block(ptxas_blocks *blocks, LLVMBasicBlockRef head, bool is_eage
   IR_EACH_USE (use, LLVMBasicBlockAsValue(head))
     dominator =
         ptxas_blocks_common_dominator(blocks, dominator, ptxas_blocks_number(blocks, LLVMGetUser(use)));
-  arrput(blocks->dominators, dominator);
+  PUSH(blocks->dominators, dominator);
   for (LLVMBasicBlockRef block = head; block; block = continuation(block)) {
     IR_EACH (instruction, LLVMGetFirstInstruction(block), LLVMGetNextInstruction) {
-      intptr_t number = arrlen(blocks->dominators) - 1;
-      arrput(blocks->instructions, instruction);
+      intptr_t number = blocks->dominators.count - 1;
+      PUSH(blocks->instructions, instruction);
       ir_map_put(&blocks->numbers, instruction, (void *)number);
-      if (splits(instruction, is_eager)) arrput(blocks->dominators, (int)number);
+      if (splits(instruction, is_eager)) PUSH(blocks->dominators, (int)number);
     }
   }
 }
 
 ptxas_blocks ptxas_blocks_of(LLVMValueRef function, bool is_eager) {
   ptxas_blocks blocks = {0};
-  arrput(blocks.dominators, 0);
-  LLVMBasicBlockRef *order = postorder(function);
-  while (arrlen(order)) {
-    LLVMBasicBlockRef head = arrpop(order);
+  PUSH(blocks.dominators, 0);
+  basic_block_list order = postorder(function);
+  while (order.count) {
+    LLVMBasicBlockRef head = POP(order);
     if (!ptxas_blocks_number(&blocks, LLVMGetFirstInstruction(head))) add_block(&blocks, head, is_eager);
   }
-  arrfree(order);
   return blocks;
 }
 
@@ -173,8 +173,4 @@ bool ptxas_blocks_share(const ptxas_blocks *blocks, LLVMValueRef first, LLVMValu
   return ir_map_get(blocks->numbers, first) == ir_map_get(blocks->numbers, second);
 }
 
-void ptxas_blocks_free(ptxas_blocks *blocks) {
-  arrfree(blocks->instructions);
-  arrfree(blocks->dominators);
-  ir_map_free(&blocks->numbers);
-}
+void ptxas_blocks_free(ptxas_blocks *blocks) { ir_map_free(&blocks->numbers); }

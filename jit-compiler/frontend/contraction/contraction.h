@@ -71,9 +71,9 @@ bool arithmetic_may_be_alike(const arithmetic *a, const arithmetic *b);
 
 /* Blocks are numbered from 1, in reverse postorder. */
 typedef struct ptxas_blocks {
-  LLVMValueRef *instructions; /* an array, in that order */
-  ir_map *numbers;            /* of each one's block */
-  int *dominators;            /* an array, by number: the immediate one, or 0 */
+  value_list instructions; /* in that order */
+  ir_map *numbers;         /* of each one's block */
+  int_list dominators;     /* by number: the immediate one, or 0 */
 } ptxas_blocks;
 
 ptxas_blocks ptxas_blocks_of(LLVMValueRef function, bool is_eager);
@@ -91,13 +91,13 @@ void ptxas_blocks_unmark(LLVMValueRef function);
 /* What becomes of an open instruction. */
 typedef struct pairing {
   LLVMValueRef instruction;
-  LLVMValueRef product;  /* which this sum takes in, or NULL */
-  int side;              /* the operand that it comes by */
-  bool negated;          /* on its way there */
-  bool contested;        /* the other operand could have been taken too */
-  bool doubtful;         /* ptxas may well do otherwise */
-  double scale;          /* the power of two that this product takes in from its users, or 0 */
-  LLVMValueRef *scalers; /* those users, as an array */
+  LLVMValueRef product; /* which this sum takes in, or NULL */
+  int side;             /* the operand that it comes by */
+  bool negated;         /* on its way there */
+  bool contested;       /* the other operand could have been taken too */
+  bool doubtful;        /* ptxas may well do otherwise */
+  double scale;         /* the power of two that this product takes in from its users, or 0 */
+  value_list scalers;   /* those users */
 } pairing;
 
 enum outlook {
@@ -106,8 +106,9 @@ enum outlook {
   EAGER
 };
 
-/* An array, with an item for each open instruction of the function. */
-pairing *pairing_decide(LLVMValueRef function, enum outlook outlook);
+typedef LIST(pairing) pairing_list;
+/* An item for each open instruction of the function. */
+pairing_list pairing_decide(LLVMValueRef function, enum outlook outlook);
 
 /* doubts.c */
 

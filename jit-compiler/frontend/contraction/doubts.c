@@ -70,14 +70,14 @@ static bool agree(const pairing *a, const pairing *b) {
 
 /* The position of an instruction of the optimized function that is paired otherwise than before, or 0. */
 static unsigned find_disagreement(LLVMValueRef function, ir_map *decided, enum outlook outlook) {
-  pairing *decisions = pairing_decide(function, outlook);
+  pairing_list decisions = pairing_decide(function, outlook);
   unsigned found = 0;
-  for (int i = 0; i < arrlen(decisions) && !found; i++) {
-    unsigned position = arithmetic_position(decisions[i].instruction);
-    if (decisions[i].doubtful || !agree(&decisions[i], ir_map_get_bytes(decided, &position, sizeof position)))
+  for (int i = 0; i < decisions.count && !found; i++) {
+    unsigned position = arithmetic_position(decisions.at[i].instruction);
+    if (decisions.at[i].doubtful ||
+        !agree(&decisions.at[i], ir_map_get_bytes(decided, &position, sizeof position)))
       found = position;
   }
-  arrfree(decisions);
   return found;
 }
 
@@ -93,9 +93,9 @@ static void mark_doubts(ptx_reader *r, LLVMModuleRef optimized, ir_map *decided,
   IR_EACH_FUNCTION (kernel, optimized) {
     unsigned position = ir_is_kernel(kernel) ? find_disagreement(kernel, decided, outlook) : 0;
     if (position)
-      ir_add_string_attribute(
-          LLVMGetNamedFunction(r->e.ir, ir_name(kernel)), KFJIT_DOUBT,
-          scope_format("it is not certain how ptxas contracts line %u of its PTX", r->tokens[position].line));
+      ir_add_string_attribute(LLVMGetNamedFunction(r->e.ir, ir_name(kernel)), KFJIT_DOUBT,
+                              scope_format("it is not certain how ptxas contracts line %u of its PTX",
+                                           r->tokens.at[position].line));
   }
 }
 

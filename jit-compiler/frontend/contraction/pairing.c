@@ -37,31 +37,31 @@ static void take_product(pairing *decision, const sum *taker, bool shared) {
   if (loser) loser->blocked = true;
 }
 
-static void take_products(const pairer *p, pairing *decisions, bool shared) {
-  for (pairing *d = decisions; d < decisions + arrlen(decisions); d++) {
+static void take_products(const pairer *p, pairing_list decisions, bool shared) {
+  EACH (d, decisions) {
     const sum *taker = ir_map_get(p->sums, d->instruction);
     if (taker && !d->product && (shared || !arithmetic_is_pair(arithmetic_of(d->instruction).type)))
       take_product(d, taker, shared);
   }
 }
 
-pairing *pairing_decide(LLVMValueRef function, enum outlook outlook) {
+pairing_list pairing_decide(LLVMValueRef function, enum outlook outlook) {
   pairer p = {.is_eager = outlook == EAGER, .blocks = ptxas_blocks_of(function, outlook == EAGER)};
   if (outlook == SINKING) sinking_find(&p);
-  pairing *decisions = NULL;
-  for (int i = 0; i < arrlen(p.blocks.instructions); i++) {
-    LLVMValueRef instruction = p.blocks.instructions[i];
+  pairing_list decisions = {0};
+  for (int i = 0; i < p.blocks.instructions.count; i++) {
+    LLVMValueRef instruction = p.blocks.instructions.at[i];
     if (!arithmetic_position(instruction)) continue;
-    arrput(decisions, ((pairing){.instruction = instruction}));
+    PUSH(decisions, (pairing){.instruction = instruction});
     products_offer(&p, instruction);
   }
-  for (int i = 0; i < arrlen(decisions); i++) {
-    const sum *taker = ir_map_get(p.sums, decisions[i].instruction);
-    decisions[i].contested = taker && is_available(taker->terms[0]) && is_available(taker->terms[1]);
+  for (int i = 0; i < decisions.count; i++) {
+    const sum *taker = ir_map_get(p.sums, decisions.at[i].instruction);
+    decisions.at[i].contested = taker && is_available(taker->terms[0]) && is_available(taker->terms[1]);
   }
   take_products(&p, decisions, false);
   take_products(&p, decisions, true);
-  for (int i = 0; i < arrlen(decisions); i++) scales_decide(&p, &decisions[i]);
+  for (int i = 0; i < decisions.count; i++) scales_decide(&p, &decisions.at[i]);
   ptxas_blocks_free(&p.blocks);
   ir_map_free(&p.products);
   ir_map_free(&p.sums);

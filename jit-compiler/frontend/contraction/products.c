@@ -78,18 +78,20 @@ typedef struct route {
   LLVMUseRef use;
   bool negated;
 } route;
+typedef LIST(route) route_list;
 
-/* The uses of a value, looking through the copies that do not flush. An array. */
-static route *routes_from(const pairer *p, LLVMValueRef value, bool negated, const char *type) {
-  route *routes = NULL;
-  IR_EACH_USE (use, value) arrput(routes, ((route){.use = use, .negated = negated}));
-  for (int i = 0; i < arrlen(routes); i++) {
-    LLVMValueRef user = LLVMGetUser(routes[i].use);
+/* The uses of a value, looking through the copies that do not flush. */
+static route_list routes_from(const pairer *p, LLVMValueRef value, bool negated, const char *type) {
+  route_list routes = {0};
+  IR_EACH_USE (use, value) PUSH(routes, (route){.use = use, .negated = negated});
+  for (int i = 0; i < routes.count; i++) {
+    LLVMValueRef user = LLVMGetUser(routes.at[i].use);
     copy c = products_copy_of(p, user, type);
-    if (c.flushes || c.operand != LLVMGetUsedValue(routes[i].use)) continue;
-    bool result_negated = routes[i].negated != c.negates;
-    IR_EACH_USE (use, user) arrput(routes, ((route){.use = use, .negated = result_negated}));
-    arrdelswap(routes, i), i--;
+    if (c.flushes || c.operand != LLVMGetUsedValue(routes.at[i].use)) continue;
+    bool result_negated = routes.at[i].negated != c.negates;
+    IR_EACH_USE (use, user) PUSH(routes, (route){.use = use, .negated = result_negated});
+    routes.at[i--] = *LAST(routes);
+    routes.count--;
   }
   return routes;
 }
@@ -108,11 +110,10 @@ static bool offer_to_sum(pairer *p, product *offered, route by) {
 }
 
 /* Whether a sum in the product's own block computes the same as this one, which ptxas may then drop. */
-static bool repeats_near_sum(const pairer *p, const product *offered, LLVMValueRef user,
-                             const route *routes) {
+static bool repeats_near_sum(const pairer *p, const product *offered, LLVMValueRef user, route_list routes) {
   arithmetic a = arithmetic_of(user);
-  for (int i = 0; i < arrlen(routes); i++) {
-    LLVMValueRef other = LLVMGetUser(routes[i].use);
+  for (int i = 0; i < routes.count; i++) {
+    LLVMValueRef other = LLVMGetUser(routes.at[i].use);
     arithmetic b = arithmetic_of(other);
     if (ptxas_blocks_share(&p->blocks, other, offered->instruction) && arithmetic_may_be_alike(&a, &b))
       return true;
@@ -120,24 +121,24 @@ static bool repeats_near_sum(const pairer *p, const product *offered, LLVMValueR
   return false;
 }
 
-static bool is_near(const pairer *p, const product *offered, LLVMValueRef user, const route *routes) {
+static bool is_near(const pairer *p, const product *offered, LLVMValueRef user, route_list routes) {
   return offered->travels || ptxas_blocks_share(&p->blocks, user, offered->instruction) ||
          (p->is_eager && repeats_near_sum(p, offered, user, routes));
 }
 
 /* Then the product is computed again too, and that copy serves the other blocks. */
-static bool has_repeated_user(const pairer *p, const product *offered, const route *routes) {
-  for (int i = 0; i < arrlen(routes) && ir_map_get(p->repeatable, offered->instruction); i++)
-    if (ir_map_get(p->repeated, LLVMGetUser(routes[i].use))) return true;
+static bool has_repeated_user(const pairer *p, const product *offered, route_list routes) {
+  for (int i = 0; i < routes.count && ir_map_get(p->repeatable, offered->instruction); i++)
+    if (ir_map_get(p->repeated, LLVMGetUser(routes.at[i].use))) return true;
   return false;
 }
 
 static void offer(pairer *p, product *offered, const arithmetic *origin) {
-  route *routes = routes_from(p, offered->instruction, false, origin->type);
+  route_list routes = routes_from(p, offered->instruction, false, origin->type);
   bool is_repeated = has_repeated_user(p, offered, routes);
-  int direct = (int)arrlen(routes); /* those that are added later lie behind a flushing copy */
-  for (int i = 0; i < arrlen(routes); i++) {
-    route by = routes[i];
+  int direct = routes.count; /* those that are added later lie behind a flushing copy */
+  for (int i = 0; i < routes.count; i++) {
+    route by = routes.at[i];
     LLVMValueRef user = LLVMGetUser(by.use);
     arithmetic a = arithmetic_of(user);
     copy c = products_copy_of(p, user, origin->type);
@@ -159,11 +160,10 @@ static void offer(pairer *p, product *offered, const arithmetic *origin) {
       offered->uses += !copies || direct == 1;
     }
 
-    route *further = fits && copies ? routes_from(p, user, by.negated != negates, origin->type) : NULL;
-    for (int k = 0; k < arrlen(further); k++) arrput(routes, further[k]);
-    arrfree(further);
+    if (!fits || !copies) continue;
+    route_list further = routes_from(p, user, by.negated != negates, origin->type);
+    EACH (next, further) PUSH(routes, *next);
   }
-  arrfree(routes);
 }
 
 void products_offer(pairer *p, LLVMValueRef instruction) {

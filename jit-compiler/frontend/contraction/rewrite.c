@@ -95,11 +95,11 @@ static void close_instruction(ir_builder *e, LLVMValueRef instruction) {
 }
 
 /* Products stay until the end, since several instructions may need their factors. */
-static void rewrite(ir_builder *e, LLVMValueRef function, const pairing *decisions) {
-  for (const pairing *d = decisions; d < decisions + arrlen(decisions); d++)
+static void rewrite(ir_builder *e, LLVMValueRef function, pairing_list decisions) {
+  EACH (d, decisions)
     if (d->product) contract(e, d);
-  for (const pairing *d = decisions; d < decisions + arrlen(decisions); d++)
-    for (int i = 0; i < arrlen(d->scalers); i++) scale(e, d, d->scalers[i]);
+  EACH (d, decisions)
+    for (int i = 0; i < d->scalers.count; i++) scale(e, d, d->scalers.at[i]);
   ptxas_blocks_unmark(function);
   IR_EACH_INSTRUCTION (instruction, function)
     if (arithmetic_position(instruction)) close_instruction(e, instruction);
@@ -109,15 +109,19 @@ kf_status contraction_run(kfjit *jit, ptx_reader *r) {
   KF_TRY(kfjit_run_passes(jit, r->e.ir, "function(unreachableblockelim,mem2reg,adce)"));
   ir_map *by_function = NULL, *by_position = NULL;
   IR_EACH_FUNCTION (function, r->e.ir) {
-    pairing *decisions = pairing_decide(function, CERTAIN);
-    ir_map_put(&by_function, function, decisions);
-    for (int i = 0; i < arrlen(decisions); i++) {
-      unsigned position = arithmetic_position(decisions[i].instruction);
-      ir_map_put_bytes(&by_position, &position, sizeof position, &decisions[i]);
+    pairing_list decisions = pairing_decide(function, CERTAIN);
+    ir_map_put(&by_function, function, CLONE(&decisions));
+    for (int i = 0; i < decisions.count; i++) {
+      unsigned position = arithmetic_position(decisions.at[i].instruction);
+      ir_map_put_bytes(&by_position, &position, sizeof position, &decisions.at[i]);
     }
   }
   KF_TRY(doubts_find(jit, r, by_position));
-  IR_EACH_FUNCTION (function, r->e.ir) rewrite(&r->e, function, ir_map_get(by_function, function));
+  IR_EACH_FUNCTION (function, r->e.ir) {
+    /* Rewriting declares further functions. */
+    const pairing_list *decisions = ir_map_get(by_function, function);
+    rewrite(&r->e, function, decisions ? *decisions : (pairing_list){0});
+  }
   ir_map_free(&by_function);
   ir_map_free(&by_position);
   return KF_OK;

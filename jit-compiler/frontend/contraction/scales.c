@@ -6,7 +6,7 @@
 #include <math.h>
 
 /* The factor that every use of `value` multiplies it by, or 0. Collects those uses. */
-static double common_scale(const pairer *p, LLVMValueRef value, const product *origin, LLVMValueRef **users) {
+static double common_scale(const pairer *p, LLVMValueRef value, const product *origin, value_list *users) {
   double common = 0;
   IR_EACH_USE (use, value) {
     LLVMValueRef user = LLVMGetUser(use);
@@ -18,7 +18,7 @@ static double common_scale(const pairer *p, LLVMValueRef value, const product *o
       factor = common_scale(p, user, origin, users) * (c.negates ? -1 : 1);
     } else if (products_scaled_operand(p, &a, &factor) && !(itself && itself->contracted) &&
                (p->is_eager || ptxas_blocks_share(&p->blocks, user, origin->instruction))) {
-      arrput(*users, user);
+      PUSH(*users, user);
     } else {
       return 0;
     }
@@ -32,17 +32,16 @@ void scales_decide(const pairer *p, pairing *decision) {
   enum { LARGEST_EXPONENT = 3 };
   const product *origin = ir_map_get(p->products, decision->instruction);
   if (!origin || origin->scaled || ir_kind(decision->instruction) != LLVMFloatTypeKind) return;
-  LLVMValueRef *users = NULL;
+  value_list users = {0};
   double scale = common_scale(p, decision->instruction, origin, &users);
   int exponent;
   if (frexp(scale, &exponent) != 0.5 || exponent == 1 || abs(exponent - 1) > LARGEST_EXPONENT) {
-    arrfree(users);
     return;
   }
   decision->scale = scale;
   decision->scalers = users;
-  for (int i = 0; i < arrlen(users); i++) {
-    product *user = ir_map_get(p->products, users[i]);
+  for (int i = 0; i < users.count; i++) {
+    product *user = ir_map_get(p->products, users.at[i]);
     if (user) user->scaled = true;
   }
 }

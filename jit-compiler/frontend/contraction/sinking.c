@@ -36,7 +36,7 @@ static bool costs_nothing(const ptxas_blocks *blocks, LLVMValueRef input) {
 }
 
 /* Appends the block of each use. That of a phi's use is the one that the value comes from. */
-static void add_use_blocks(const ptxas_blocks *blocks, LLVMValueRef value, int **numbers) {
+static void add_use_blocks(const ptxas_blocks *blocks, LLVMValueRef value, int_list *numbers) {
   IR_EACH_USE (use, value) {
     LLVMValueRef user = LLVMGetUser(use), place = user;
     for (unsigned i = 0; LLVMIsAPHINode(user) && i < LLVMCountIncoming(user); i++)
@@ -45,27 +45,27 @@ static void add_use_blocks(const ptxas_blocks *blocks, LLVMValueRef value, int *
     if (ir_opcode(user) == LLVMBitCast)
       add_use_blocks(blocks, user, numbers);
     else
-      arrput(*numbers, ptxas_blocks_number(blocks, place));
+      PUSH(*numbers, ptxas_blocks_number(blocks, place));
   }
 }
 
 /* Each use lies two steps or more down the tree of dominators, and all take the same first step. */
 static bool is_only_wanted_far_away(const ptxas_blocks *blocks, LLVMValueRef value) {
-  int own = ptxas_blocks_number(blocks, value), common = 0, *numbers = NULL;
+  int own = ptxas_blocks_number(blocks, value), common = 0;
+  int_list numbers = {0};
   bool far = true;
   add_use_blocks(blocks, value, &numbers);
-  for (int i = 0; i < arrlen(numbers); i++) {
-    far &= blocks->dominators[numbers[i]] > own;
-    common = ptxas_blocks_common_dominator(blocks, common, numbers[i]);
+  for (int i = 0; i < numbers.count; i++) {
+    far &= blocks->dominators.at[numbers.at[i]] > own;
+    common = ptxas_blocks_common_dominator(blocks, common, numbers.at[i]);
   }
-  arrfree(numbers);
   return far && common > own;
 }
 
 void sinking_find(pairer *p) {
   const ptxas_blocks *blocks = &p->blocks;
-  for (int i = 0; i < arrlen(blocks->instructions); i++) {
-    LLVMValueRef instruction = blocks->instructions[i];
+  for (int i = 0; i < blocks->instructions.count; i++) {
+    LLVMValueRef instruction = blocks->instructions.at[i];
     bool is_repeatable = is_in_expressions(instruction);
     for (int k = 0; is_repeatable && k < LLVMGetNumOperands(instruction); k++) {
       LLVMValueRef input = LLVMGetOperand(instruction, k);
@@ -73,8 +73,8 @@ void sinking_find(pairer *p) {
     }
     if (is_repeatable) ir_map_put(&p->repeatable, instruction, instruction);
   }
-  for (int i = (int)arrlen(blocks->instructions) - 1; i >= 0; i--) {
-    LLVMValueRef instruction = blocks->instructions[i];
+  for (int i = blocks->instructions.count - 1; i >= 0; i--) {
+    LLVMValueRef instruction = blocks->instructions.at[i];
     if (!ir_map_get(p->repeatable, instruction)) continue;
     bool is_repeated = is_only_wanted_far_away(blocks, instruction);
     IR_EACH_USE (use, instruction) is_repeated = is_repeated || ir_map_get(p->repeated, LLVMGetUser(use));

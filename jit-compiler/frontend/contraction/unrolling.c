@@ -15,20 +15,21 @@ typedef struct loop {
   LLVMValueRef entry, latch; /* the two branches to the header */
   LLVMBasicBlockRef header;
 } loop;
+typedef LIST(loop) loop_list;
 
-static void add_loop(loop **loops, LLVMValueRef latch, LLVMBasicBlockRef header) {
+static void add_loop(loop_list *loops, LLVMValueRef latch, LLVMBasicBlockRef header) {
   LLVMUseRef first = LLVMGetFirstUse(LLVMBasicBlockAsValue(header)), second = LLVMGetNextUse(first);
   if (!second || LLVMGetNextUse(second)) return;
   LLVMValueRef entry = LLVMGetUser(LLVMGetUser(first) == latch ? second : first);
-  if (entry != latch) arrput(*loops, ((loop){.entry = entry, .latch = latch, .header = header}));
+  if (entry != latch) PUSH(*loops, (loop){.entry = entry, .latch = latch, .header = header});
 }
 
-/* By the edges that lead back. An array. */
-static loop *find_loops(const ptxas_blocks *blocks) {
+/* By the edges that lead back. */
+static loop_list find_loops(const ptxas_blocks *blocks) {
   ir_map *passed = NULL;
-  loop *loops = NULL;
-  for (int i = 0; i < arrlen(blocks->instructions); i++) {
-    LLVMValueRef end = LLVMIsATerminatorInst(blocks->instructions[i]);
+  loop_list loops = {0};
+  for (int i = 0; i < blocks->instructions.count; i++) {
+    LLVMValueRef end = LLVMIsATerminatorInst(blocks->instructions.at[i]);
     if (end) ir_map_put(&passed, LLVMGetInstructionParent(end), end);
     for (unsigned k = 0; end && k < LLVMGetNumSuccessors(end); k++)
       if (ir_map_get(passed, LLVMGetSuccessor(end, k))) add_loop(&loops, end, LLVMGetSuccessor(end, k));
@@ -103,8 +104,8 @@ static void take_fixed_turns(ir_builder *e, const loop *l) {
 
 static void prepare_loops(ir_builder *e, LLVMValueRef function, bool wholly) {
   ptxas_blocks blocks = ptxas_blocks_of(function, true);
-  loop *loops = find_loops(&blocks);
-  for (const loop *l = loops; l < loops + arrlen(loops); l++) {
+  loop_list loops = find_loops(&blocks);
+  EACH (l, loops) {
     bool tests_at_bottom = LLVMGetNumSuccessors(l->latch) == 2;
     enum count count = tests_at_bottom ? count_of(l) : UNCOUNTED;
     if (count == VARIABLE && !ptxas_blocks_share(&blocks, LLVMGetFirstInstruction(l->header), l->latch))
@@ -117,15 +118,13 @@ static void prepare_loops(ir_builder *e, LLVMValueRef function, bool wholly) {
     if (count != UNCOUNTED || !tests_at_bottom) ir_set_unroll_count(l->latch, TURNS);
   }
   ptxas_blocks_free(&blocks);
-  arrfree(loops);
 }
 
 bool unrolling_finds_loop(LLVMValueRef function) {
   ptxas_blocks blocks = ptxas_blocks_of(function, true);
-  loop *loops = find_loops(&blocks);
-  bool any = loops;
+  loop_list loops = find_loops(&blocks);
+  bool any = loops.count;
   ptxas_blocks_free(&blocks);
-  arrfree(loops);
   return any;
 }
 

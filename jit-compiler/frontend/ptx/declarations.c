@@ -28,7 +28,7 @@ LLVMTypeRef ptx_llvm_type(ptx_reader *r, ptx_type type) {
 static ptx_symbol *define_in(ptx_reader *r, int depth, const char *name, size_t length, ptx_symbol symbol) {
   ptx_symbol *kept = scope_resize(NULL, sizeof *kept);
   *kept = symbol;
-  arrput(r->symbols, kept);
+  PUSH(r->symbols, kept);
   ir_map_put_bytes(&r->scopes[depth], name, length, kept);
   return kept;
 }
@@ -145,18 +145,18 @@ static LLVMValueRef parse_initial_value(ptx_reader *r, ptx_type type) {
 static LLVMValueRef parse_initializer(ptx_reader *r, ptx_declaration *d) {
   if (!d->is_array) return parse_initial_value(r, d->type);
   LLVMTypeRef element = ptx_llvm_type(r, d->type);
-  arrsetlen(r->initial_values, 0);
+  r->initial_values.count = 0;
   ptx_expect(r, '{');
   do {
     LLVMValueRef value = parse_initial_value(r, d->type);
-    arrput(r->initial_values, value);
+    PUSH(r->initial_values, value);
   } while (ptx_accept(r, ','));
   ptx_expect(r, '}');
-  if (!d->count) d->count = arrlenu(r->initial_values);
-  if (d->count < arrlenu(r->initial_values) || d->count > LARGEST_INITIALIZER)
+  if (!d->count) d->count = r->initial_values.count;
+  if (d->count < (size_t)r->initial_values.count || d->count > LARGEST_INITIALIZER)
     ptx_reject(r, "too many initial values");
-  while (arrlenu(r->initial_values) < d->count) arrput(r->initial_values, LLVMConstNull(element));
-  return LLVMConstArray2(element, r->initial_values, d->count);
+  while ((size_t)r->initial_values.count < d->count) PUSH(r->initial_values, LLVMConstNull(element));
+  return LLVMConstArray2(element, r->initial_values.at, d->count);
 }
 
 static LLVMValueRef declare_variable(ptx_reader *r, ptx_declaration *d, unsigned space, bool external) {

@@ -194,14 +194,13 @@ static LLVMValueRef recover(ir_builder *e, LLVMValueRef value) {
 
 /* From the end, so that the whole of a pattern is seen before its parts. */
 void ptx_recover_divisions(ir_builder *e, LLVMValueRef function) {
-  LLVMValueRef *values = NULL;
+  value_list values = {0};
   IR_EACH_INSTRUCTION (value, function)
-    if (ir_kind(value) == LLVMIntegerTypeKind) arrput(values, value);
-  while (arrlen(values)) {
-    LLVMValueRef value = arrpop(values);
+    if (ir_kind(value) == LLVMIntegerTypeKind) PUSH(values, value);
+  while (values.count) {
+    LLVMValueRef value = POP(values);
     ir_before(e, value);
     LLVMValueRef plain = recover(e, value);
     if (plain) ir_replace(value, plain);
   }
-  arrfree(values);
 }

@@ -113,13 +113,13 @@ static LLVMValueRef lift(kfjit *jit, LLVMModuleRef ir, LLVMValueRef code, bool e
   return function;
 }
 
-static void replace_calls(LLVMValueRef *calls, ir_map *lifted) {
+static void replace_calls(value_list calls, ir_map *lifted) {
   /* If one piece stays, so must those that it may depend on. */
   const char *first_unknown = NULL;
-  for (int i = 0; i < arrlen(calls) && !first_unknown; i++)
-    first_unknown = ptx_find_unknown(ir_map_get(lifted, ir_called_asm(calls[i])));
-  for (int i = 0; i < arrlen(calls); i++) {
-    LLVMValueRef call = calls[i], function = ir_map_get(lifted, ir_called_asm(call));
+  for (int i = 0; i < calls.count && !first_unknown; i++)
+    first_unknown = ptx_find_unknown(ir_map_get(lifted, ir_called_asm(calls.at[i])));
+  for (int i = 0; i < calls.count; i++) {
+    LLVMValueRef call = calls.at[i], function = ir_map_get(lifted, ir_called_asm(call));
     const char *unknown = ptx_find_unknown(function);
     if (!unknown && ir_string_attribute(function, LEAKS)) unknown = first_unknown;
     if (unknown) {
@@ -133,28 +133,27 @@ static void replace_calls(LLVMValueRef *calls, ir_map *lifted) {
 
 static kf_status lift_all(kfjit *jit, LLVMModuleRef ir, bool emulates) {
   ir_map *lifted = NULL;
-  LLVMValueRef last = LLVMGetLastFunction(ir), *calls = NULL, *made = NULL;
+  LLVMValueRef last = LLVMGetLastFunction(ir);
+  value_list calls = {0}, made = {0};
   IR_EACH_FUNCTION (function, ir) {
-    arrsetlen(calls, 0);
+    calls.count = 0;
     IR_EACH_INSTRUCTION (call, function) {
       LLVMValueRef code = ir_called_asm(call);
       if (!code || ir_string_attribute(call, KFJIT_UNKNOWN_PTX)) continue;
       /* So that it goes if its result is unused, as with the scratch address of cooperative groups. */
       if (!LLVMGetInlineAsmHasSideEffects(code))
         ir_add_attribute(call, LLVMAttributeFunctionIndex, "willreturn", 0);
-      arrput(calls, call);
+      PUSH(calls, call);
       if (ir_map_get(lifted, code)) continue;
       LLVMValueRef result = lift(jit, ir, code, emulates);
       ir_map_put(&lifted, code, result);
-      arrput(made, result);
+      PUSH(made, result);
     }
     replace_calls(calls, lifted);
     if (function == last) break;
   }
-  for (int i = 0; i < arrlen(made); i++)
-    if (!LLVMGetFirstUse(made[i])) LLVMDeleteFunction(made[i]);
-  arrfree(made);
-  arrfree(calls);
+  for (int i = 0; i < made.count; i++)
+    if (!LLVMGetFirstUse(made.at[i])) LLVMDeleteFunction(made.at[i]);
   ir_map_free(&lifted);
   return KF_OK;
 }

@@ -14,8 +14,8 @@ typedef struct kernel_text {
 
 typedef struct module_reader {
   ptx_reader r;
-  kernel_text *kernels;                           /* an array */
-  ptx_declaration *parameters;                    /* an array: of the function at hand, results first */
+  LIST(kernel_text) kernels;
+  LIST(ptx_declaration) parameters;               /* of the function at hand, results first */
   ir_map *untyped;                                /* the parameters of kernels that are declared as bits */
   char obstacle[sizeof((ptx_reader *)0)->reason]; /* to lifting any kernel */
 } module_reader;
@@ -31,21 +31,20 @@ static void parse_parameters(module_reader *m) {
   if (!ptx_accept(r, '(') || ptx_accept(r, ')')) return;
   do {
     ptx_declaration parameter = ptx_parse_declaration(r);
-    arrput(m->parameters, parameter);
+    PUSH(m->parameters, parameter);
   } while (ptx_accept(r, ','));
   ptx_expect(r, ')');
 }
 
 static LLVMValueRef create_function(module_reader *m, const ptx_token *name, bool kernel) {
   ptx_reader *r = &m->r;
-  LLVMTypeRef *types = NULL;
-  for (const ptx_declaration *p = m->parameters; p < m->parameters + arrlen(m->parameters); p++)
-    arrput(types, kernel && !p->is_array && !p->is_pointer ? ptx_llvm_type(r, p->type) : r->e.ptr);
+  type_list types = {0};
+  EACH (p, m->parameters)
+    PUSH(types, kernel && !p->is_array && !p->is_pointer ? ptx_llvm_type(r, p->type) : r->e.ptr);
   char symbol[64];
   snprintf(symbol, sizeof symbol, FUNCTION_PREFIX "%.*s", name->length, name->text);
   LLVMValueRef function =
-      LLVMAddFunction(r->e.ir, symbol, LLVMFunctionType(r->e.none, types, arrlen(types), false));
-  arrfree(types);
+      LLVMAddFunction(r->e.ir, symbol, LLVMFunctionType(r->e.none, types.at, types.count, false));
   ir_add_attribute(function, LLVMAttributeFunctionIndex, "convergent", 0);
   if (!kernel) {
     ir_add_attribute(function, LLVMAttributeFunctionIndex, "alwaysinline", 0);
@@ -53,19 +52,19 @@ static LLVMValueRef create_function(module_reader *m, const ptx_token *name, boo
   }
   LLVMSetValueName2(function, name->text, name->length);
   LLVMSetFunctionCallConv(function, LLVMPTXKernelCallConv);
-  for (int i = 0; i < arrlen(m->parameters); i++) {
-    if (m->parameters[i].type.kind == 'b') ir_map_put(&m->untyped, LLVMGetParam(function, i), function);
-    if (!m->parameters[i].is_array) continue;
-    ptx_set_byval(function, i, LLVMArrayType2(r->e.i8, ptx_declared_size(&m->parameters[i])));
-    ir_add_attribute(function, i + 1, "align", m->parameters[i].alignment);
+  for (int i = 0; i < m->parameters.count; i++) {
+    if (m->parameters.at[i].type.kind == 'b') ir_map_put(&m->untyped, LLVMGetParam(function, i), function);
+    if (!m->parameters.at[i].is_array) continue;
+    ptx_set_byval(function, i, LLVMArrayType2(r->e.i8, ptx_declared_size(&m->parameters.at[i])));
+    ir_add_attribute(function, i + 1, "align", m->parameters.at[i].alignment);
   }
   return function;
 }
 
 static void bind_parameters(module_reader *m) {
   ptx_reader *r = &m->r;
-  for (int i = 0; i < arrlen(m->parameters); i++) {
-    const ptx_declaration *p = &m->parameters[i];
+  for (int i = 0; i < m->parameters.count; i++) {
+    const ptx_declaration *p = &m->parameters.at[i];
     LLVMValueRef address = LLVMGetParam(r->function, i);
     if (ir_is_kernel(r->function) && !p->is_array) {
       address = ptx_stack_slot(r, LLVMTypeOf(address), 8);
@@ -98,7 +97,7 @@ static void read_tuning(ptx_reader *r) {
 
 static LLVMValueRef read_function(module_reader *m, bool kernel, bool external) {
   ptx_reader *r = &m->r;
-  arrsetlen(m->parameters, 0);
+  m->parameters.count = 0;
   if (!kernel) parse_parameters(m);
   const ptx_token *name = ptx_expect(r, PTX_NAME);
   parse_parameters(m);
@@ -112,7 +111,7 @@ static LLVMValueRef read_function(module_reader *m, bool kernel, bool external) 
                                      .value = external ? NULL : create_function(m, name, kernel)});
   if (ptx_accept(r, ';')) return NULL;
   if (symbol->kind != (kernel ? PTX_KERNEL : PTX_FUNCTION) || !symbol->value ||
-      !LLVMIsDeclaration(symbol->value) || LLVMCountParams(symbol->value) != arrlenu(m->parameters))
+      !LLVMIsDeclaration(symbol->value) || LLVMCountParams(symbol->value) != (size_t)m->parameters.count)
     ptx_reject(r, "%.*s is defined twice, or not as it was declared", name->length, name->text);
   r->function = symbol->value;
   if (!kernel) LLVMSetLinkage(r->function, LLVMInternalLinkage);
@@ -155,7 +154,7 @@ static void read_items(ptx_reader *r, void *context) {
       skip_braces(r);
     } else if ((kernel = ptx_accept_directive(r, "entry")) || ptx_accept_directive(r, "func")) {
       LLVMValueRef defined = read_function(m, kernel, external);
-      if (defined) arrput(m->kernels, ((kernel_text){.kernel = defined, .first = start, .end = r->at}));
+      if (defined) PUSH(m->kernels, (kernel_text){.kernel = defined, .first = start, .end = r->at});
     } else if (ptx_accept_directive(r, "pragma")) {
       ptx_skip_statement(r);
     } else if (r->at->kind != PTX_DOTTED) {
@@ -212,7 +211,7 @@ static kf_status recover_meaning(kfjit *jit, module_reader *m) {
   ir_builder *e = &m->r.e;
   KF_TRY(kfjit_verify(e->ir));
   if (m->r.contracts) KF_TRY(contraction_run(jit, &m->r));
-  for (int i = 0; i < arrlen(m->kernels); i++) mark_if_kept(m, &m->kernels[i]);
+  for (int i = 0; i < m->kernels.count; i++) mark_if_kept(m, &m->kernels.at[i]);
   KF_TRY(kfjit_run_passes(jit, e->ir, "globaldce"));
   KF_TRY(kfjit_promote_stack(jit, e->ir));
   KF_TRY(kfjit_check_size(jit, e->ir));
@@ -224,7 +223,7 @@ static kf_status recover_meaning(kfjit *jit, module_reader *m) {
     KF_TRY(kfjit_run_passes(jit, e->ir, "function(adce)"));
   }
   IR_EACH_FUNCTION (function, e->ir) ptx_recover_divisions(e, function);
-  for (int i = 0; i < arrlen(m->kernels); i++) ptx_infer_parameters(e, m->kernels[i].kernel, m->untyped);
+  for (int i = 0; i < m->kernels.count; i++) ptx_infer_parameters(e, m->kernels.at[i].kernel, m->untyped);
   return kfjit_recover_pointers(jit, e->ir);
 }
 
@@ -240,8 +239,6 @@ kf_status kfjit_read_ptx(kfjit *jit, const char *image, size_t size, LLVMModuleR
     status = kf_fail(KF_INVALID_MODULE, "PTX line %u: %s", m.r.at->line, m.r.reason);
   }
   ptx_reader_destroy(&m.r);
-  arrfree(m.kernels);
-  arrfree(m.parameters);
   ir_map_free(&m.untyped);
   return status;
 }

@@ -14,12 +14,12 @@ static void parse_atom(ptx_reader *r, ptx_operand *operand) {
   } else if (!ptx_accept(r, PTX_NUMBER)) {
     ptx_unknown(r);
   }
-  arrput(r->instruction.atoms, atom);
+  PUSH(r->instruction.atoms, atom);
   operand->count++;
 }
 
 static ptx_operand parse_operand(ptx_reader *r) {
-  ptx_operand operand = {.first = (int)arrlen(r->instruction.atoms)};
+  ptx_operand operand = {.first = r->instruction.atoms.count};
   int open = r->at->kind, close = open == '{' ? '}' : open == '[' ? ']' : open == '(' ? ')' : 0;
   if (close) r->at++, operand.shape = (char)open;
   if (close != ')' || r->at->kind != close) parse_atom(r, &operand);
@@ -36,7 +36,7 @@ static ptx_operand parse_operand(ptx_reader *r) {
 void ptx_parse_instruction(ptx_reader *r) {
   ptx_instruction *in = &r->instruction;
   *in = (ptx_instruction){.name = ptx_expect(r, PTX_NAME), .atoms = in->atoms};
-  arrsetlen(in->atoms, 0);
+  in->atoms.count = 0;
   while (ptx_accept(r, PTX_DOTTED)) in->modifier_count++;
   size_t length = 0;
   for (const ptx_token *part = in->name; part < r->at && length < sizeof in->text; part++)
@@ -84,7 +84,7 @@ void ptx_need_operands(ptx_reader *r, int count) {
 ptx_atom ptx_atom_of(ptx_reader *r, int operand, int index) {
   const ptx_instruction *in = &r->instruction;
   if (operand >= in->operand_count || index >= in->operands[operand].count) ptx_unknown(r);
-  return in->atoms[in->operands[operand].first + index];
+  return in->atoms.at[in->operands[operand].first + index];
 }
 
 LLVMValueRef ptx_convert_bits(ptx_reader *r, LLVMValueRef value, LLVMTypeRef type, bool is_signed) {

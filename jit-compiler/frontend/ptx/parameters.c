@@ -112,10 +112,10 @@ typedef struct members {
 /* Finds the loads at known offsets of a struct, and makes those of pointers load pointers. */
 static void find_members(inference *in, LLVMValueRef address, uint64_t offset, members *found) {
   ir_builder *e = in->e;
-  LLVMValueRef *users = NULL;
-  IR_EACH_USE (use, address) arrput(users, LLVMGetUser(use));
-  for (int i = 0; i < arrlen(users); i++) {
-    LLVMValueRef user = users[i];
+  value_list users = {0};
+  IR_EACH_USE (use, address) PUSH(users, LLVMGetUser(use));
+  for (int i = 0; i < users.count; i++) {
+    LLVMValueRef user = users.at[i];
     if (LLVMIsAGetElementPtrInst(user) && LLVMGetGEPSourceElementType(user) == e->i8 &&
         LLVMIsAConstantInt(LLVMGetOperand(user, 1))) {
       find_members(in, user, offset + LLVMConstIntGetSExtValue(LLVMGetOperand(user, 1)), found);
@@ -137,16 +137,14 @@ static void find_members(inference *in, LLVMValueRef address, uint64_t offset, m
           user, LLVMBuildPtrToInt(e->b, ir_load(e, type, address, LLVMGetAlignment(user)), e->i64, ""));
     }
   }
-  arrfree(users);
 }
 
 /* A packed struct. Bytes that are never read are marked as padding. */
 static LLVMTypeRef struct_type(inference *in, LLVMValueRef parameter, uint64_t size) {
   ir_builder *e = in->e;
-  members found = {.size = size, .computed = NEW(bool, size)};
-  for (uint64_t i = 0; i < size; i++) arrput(found.at, NULL);
+  members found = {.at = NEW(LLVMTypeRef, size), .size = size, .computed = NEW(bool, size)};
   find_members(in, parameter, 0, &found);
-  LLVMTypeRef *types = NULL;
+  type_list types = {0};
   for (uint64_t offset = 0, read_until = found.escapes ? size : 0, end = 0; offset < size; offset++) {
     LLVMTypeRef type = found.at[offset];
     uint64_t reach = offset + (type ? LLVMABISizeOfType(e->layout, type) : 0);
@@ -157,27 +155,25 @@ static LLVMTypeRef struct_type(inference *in, LLVMValueRef parameter, uint64_t s
     LLVMTypeRef element = LLVMGetTypeKind(type) == LLVMVectorTypeKind ? LLVMGetElementType(type) : type;
     if ((element == e->i32 || element == e->i64) && !found.computed[offset])
       type = LLVMArrayType2(kfjit_untyped(e, element), element == type ? 1 : LLVMGetVectorSize(type));
-    arrput(types, type);
+    PUSH(types, type);
     end = offset + LLVMABISizeOfType(e->layout, type);
   }
-  LLVMTypeRef type = LLVMStructTypeInContext(e->llvm, types, arrlen(types), true);
-  arrfree(types);
-  arrfree(found.at);
+  LLVMTypeRef type = LLVMStructTypeInContext(e->llvm, types.at, types.count, true);
   return type;
 }
 
 void ptx_infer_parameters(ir_builder *e, LLVMValueRef kernel, ir_map *untyped) {
   inference in = {.e = e};
   find_pointers(&in, kernel);
-  LLVMTypeRef *types = NULL;
+  type_list types = {0};
   unsigned count = LLVMCountParams(kernel);
   for (unsigned i = 0; i < count; i++) {
     LLVMTypeRef bytes = ir_byval_type(kernel, i);
-    arrput(types, parameter_type(&in, LLVMGetParam(kernel, i), ir_map_get(untyped, LLVMGetParam(kernel, i))));
+    PUSH(types, parameter_type(&in, LLVMGetParam(kernel, i), ir_map_get(untyped, LLVMGetParam(kernel, i))));
     if (bytes && LLVMGetArrayLength2(bytes) <= INT16_MAX)
       ptx_set_byval(kernel, i, struct_type(&in, LLVMGetParam(kernel, i), LLVMGetArrayLength2(bytes)));
   }
-  LLVMValueRef typed = LLVMAddFunction(e->ir, "", LLVMFunctionType(e->none, types, count, false));
+  LLVMValueRef typed = LLVMAddFunction(e->ir, "", LLVMFunctionType(e->none, types.at, count, false));
   LLVMSetFunctionCallConv(typed, LLVMPTXKernelCallConv);
   ir_copy_attributes(kernel, typed, LLVMAttributeFunctionIndex);
   ir_move_body(e, kernel, typed);
@@ -193,7 +189,6 @@ void ptx_infer_parameters(ir_builder *e, LLVMValueRef kernel, ir_map *untyped) {
   LLVMDeleteFunction(kernel);
   LLVMSetValueName2(typed, name, strlen(name));
   scope_free(name);
-  arrfree(types);
   ir_map_free(&in.may_point);
   ir_map_free(&in.pointers);
   ir_map_free(&in.named);

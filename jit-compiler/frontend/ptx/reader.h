@@ -56,7 +56,7 @@ typedef struct ptx_instruction {
   unsigned type_modifiers[3];
   int type_count, operand_count;
   ptx_operand operands[PTX_MAX_OPERANDS];
-  ptx_atom *atoms; /* an array */
+  LIST(ptx_atom) atoms;
 } ptx_instruction;
 
 typedef struct ptx_declaration {
@@ -76,13 +76,13 @@ typedef struct ptx_reader {
   bool volatile_asm;   /* so that loads must stay where they are */
 
   char *text;
-  ptx_token *tokens; /* an array that ends in PTX_END */
+  LIST(ptx_token) tokens; /* ends in PTX_END */
   const ptx_token *at;
 
   ir_map *scopes[PTX_MAX_DEPTH]; /* the first is the module's */
   int depth;
-  ptx_symbol **symbols;         /* an array that owns them all */
-  LLVMValueRef *initial_values; /* an array, of the variable at hand */
+  LIST(ptx_symbol *) symbols; /* owns them all */
+  value_list initial_values;  /* of the variable at hand */
 
   LLVMValueRef function;
   LLVMValueRef carry; /* the slot of the carry flag, once it has been named */

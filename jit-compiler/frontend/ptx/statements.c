@@ -108,9 +108,9 @@ static void lift_call(ptx_reader *r, int which) {
   if (!callee || callee->kind != PTX_FUNCTION) ptx_reject(r, "call through %.*s", name->length, name->text);
   LLVMValueRef slots[MAX_SLOTS];
   int count = 0;
-  for (int i = 0; i < arrlen(in->atoms); i++) {
-    if (in->atoms[i].token == name) continue;
-    ptx_symbol *slot = ptx_find(r, in->atoms[i].token);
+  for (int i = 0; i < in->atoms.count; i++) {
+    if (in->atoms.at[i].token == name) continue;
+    ptx_symbol *slot = ptx_find(r, in->atoms.at[i].token);
     if (!slot || slot->kind != PTX_MEMORY || ir_space(slot->value) || count == MAX_SLOTS) ptx_unknown(r);
     slots[count++] = slot->value;
   }

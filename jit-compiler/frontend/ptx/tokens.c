@@ -55,10 +55,10 @@ static void tokenize(ptx_reader *r) {
     else if (*text == '"')
       token.kind = PTX_STRING, token.length += (int)strcspn(text + 1, "\"\n"),
       token.length += text[token.length] == '"';
-    arrput(r->tokens, token);
+    PUSH(r->tokens, token);
     text += token.length;
   }
-  arrput(r->tokens, ((ptx_token){PTX_END, 0, strchr(r->text, 0), line}));
+  PUSH(r->tokens, (ptx_token){PTX_END, 0, strchr(r->text, 0), line});
 }
 
 void ptx_reader_create(kfjit *jit, LLVMModuleRef ir, const char *text, size_t size, ptx_reader *r) {
@@ -68,16 +68,12 @@ void ptx_reader_create(kfjit *jit, LLVMModuleRef ir, const char *text, size_t si
   r->text[size] = 0;
   r->e = ir_builder_create(ir);
   tokenize(r);
-  r->at = r->tokens;
+  r->at = r->tokens.at;
 }
 
 void ptx_reader_destroy(ptx_reader *r) {
   while (r->depth >= 0) ptx_close_scope(r);
-  for (int i = 0; i < arrlen(r->symbols); i++) scope_free(r->symbols[i]);
-  arrfree(r->symbols);
-  arrfree(r->initial_values);
-  arrfree(r->instruction.atoms);
-  arrfree(r->tokens);
+  for (int i = 0; i < r->symbols.count; i++) scope_free(r->symbols.at[i]);
   scope_free(r->text);
 }
 

@@ -52,7 +52,7 @@ static const polynomial *atom_for(frame *f, LLVMValueRef value, const uintptr_t 
                                   bool varies) {
   algebra *a = &f->proof->algebra;
   const polynomial *x = poly_atom(a, reroll_width(value), key, length, (atom){.varies = varies});
-  atom *it = &a->atoms[x->terms[0].atoms[0] - 1];
+  atom *it = &a->atoms.at[x->terms[0].atoms[0] - 1];
   /* On the other routes, the atom is equal to this value only because of what the remainder is there. */
   if (!it->value && f->proof->remainder == f->proof->remainder_symbol && is_before_loops(f, value) &&
       reroll_is_index(value))

@@ -10,7 +10,6 @@ typedef struct terms {
 void algebra_destroy(algebra *a) {
   ir_map_free(&a->polynomials);
   ir_map_free(&a->atom_numbers);
-  arrfree(a->atoms);
 }
 
 static int by_atoms(const void *x, const void *y) {
@@ -49,9 +48,8 @@ const polynomial *poly_constant(algebra *a, int width, int64_t value) {
 const polynomial *poly_atom(algebra *a, int width, const uintptr_t *key, size_t length, atom first) {
   int *number = ir_map_get_bytes(a->atom_numbers, key, length * sizeof *key);
   if (!number) {
-    arrput(a->atoms, first);
-    ir_map_put_bytes(&a->atom_numbers, key, length * sizeof *key,
-                     number = CLONE(&(int){(int)arrlen(a->atoms)}));
+    PUSH(a->atoms, first);
+    ir_map_put_bytes(&a->atom_numbers, key, length * sizeof *key, number = CLONE(&(int){a->atoms.count}));
   }
   return single(a, width, (monomial){.coefficient = 1, .atoms = {*number}});
 }
@@ -141,7 +139,7 @@ bool poly_is_constant(const polynomial *x) { return x && (!x->count || !x->terms
 
 #define EACH_ATOM(it, a, term)                                                                               \
   for (int it##_at = 0; it##_at < HIGHEST_DEGREE && (term).atoms[it##_at]; it##_at++)                        \
-    for (const atom *(it) = &(a)->atoms[(term).atoms[it##_at] - 1]; it; (it) = NULL)
+    for (const atom *(it) = &(a)->atoms.at[(term).atoms[it##_at] - 1]; it; (it) = NULL)
 
 bool poly_varies(const algebra *a, const polynomial *x) {
   for (int i = 0; x && i < x->count; i++)

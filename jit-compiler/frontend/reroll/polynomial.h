@@ -28,7 +28,7 @@ typedef struct atom {
 
 typedef struct algebra {
   ir_map *polynomials, *atom_numbers;
-  atom *atoms; /* an array, from number 1 on */
+  LIST(atom) atoms; /* from number 1 on */
 } algebra;
 
 void algebra_destroy(algebra *a);

@@ -8,7 +8,6 @@
 #include "frontend/ir.h"
 #include "plan/plan.h"
 
-typedef LIST(LLVMValueRef) value_list;
 typedef LIST(kfjit_word) word_list;
 
 /* An i32 or i64, and a bound on its magnitude that decides which. */

@@ -55,8 +55,8 @@ LLVMValueRef host_make_coroutine(host_function *f) {
   ir_call_named(e, "llvm.coro.end", e->none, IR_VALUES(frame, no, no_token));
   LLVMBuildRetVoid(e->b);
 
-  for (int i = 0; i < arrlen(f->waits); i++) {
-    LLVMBasicBlockRef rest = ir_split_before(e, LLVMGetNextInstruction(f->waits[i]));
+  for (int i = 0; i < f->waits.count; i++) {
+    LLVMBasicBlockRef rest = ir_split_before(e, LLVMGetNextInstruction(f->waits.at[i]));
     LLVMValueRef outcome = ir_call_named(e, "llvm.coro.suspend", e->i8, IR_VALUES(no_token, no));
     LLVMAddCase(LLVMBuildSwitch(e->b, outcome, leave, 1), ir_int(e->i8, 0), rest);
   }

@@ -83,24 +83,23 @@ static LLVMValueRef make_entry(ir_builder *e, LLVMValueRef kernel) {
   LLVMValueRef entry =
       LLVMAddFunction(e->ir, "", LLVMFunctionType(e->none, (LLVMTypeRef[]){e->ptr, e->ptr}, 2, false));
   LLVMSetLinkage(entry, LLVMPrivateLinkage);
-  kfjit_parameter *parameters = kfjit_lay_out_parameters(kernel);
+  parameter_list parameters = kfjit_lay_out_parameters(kernel);
   ir_move_body(e, kernel, entry);
-  for (int i = 0; i < arrlen(parameters); i++) {
+  for (int i = 0; i < parameters.count; i++) {
     LLVMValueRef old = LLVMGetParam(kernel, i),
-                 value = ir_byte_offset(e, LLVMGetParam(entry, 1), parameters[i].offset);
+                 value = ir_byte_offset(e, LLVMGetParam(entry, 1), parameters.at[i].offset);
     LLVMTypeRef byval = ir_byval_type(kernel, i);
     if (!byval) {
       value = ir_load(e, LLVMTypeOf(old), value, 1);
-    } else if (parameters[i].alignment > KFJIT_BLOCK_ALIGNMENT ||
+    } else if (parameters.at[i].alignment > KFJIT_BLOCK_ALIGNMENT ||
                !LLVMGetEnumAttributeAtIndex(kernel, i + 1, ir_attribute_kind("readonly"))) {
       LLVMValueRef copy = LLVMBuildAlloca(e->b, byval, "");
-      LLVMSetAlignment(copy, MAX(parameters[i].alignment, KFHOST_FRAME_ALIGNMENT));
-      LLVMBuildMemCpy(e->b, copy, 1, value, 1, ir_int(e->i64, parameters[i].size));
+      LLVMSetAlignment(copy, MAX(parameters.at[i].alignment, KFHOST_FRAME_ALIGNMENT));
+      LLVMBuildMemCpy(e->b, copy, 1, value, 1, ir_int(e->i64, parameters.at[i].size));
       value = copy;
     }
     LLVMReplaceAllUsesWith(old, value);
   }
-  arrfree(parameters);
   return entry;
 }
 
@@ -115,8 +114,7 @@ static void lower_function(ir_builder *e, LLVMValueRef original, const shared_la
   bind_shared(&f, &layout);
   if (!common) ir_map_free(&layout.offsets);
   host_lower_instructions(&f);
-  LLVMValueRef resume = f.waits ? host_make_coroutine(&f) : LLVMConstNull(e->ptr);
-  arrfree(f.waits);
+  LLVMValueRef resume = f.waits.count ? host_make_coroutine(&f) : LLVMConstNull(e->ptr);
   if (!f.kernel) {
     LLVMSetLinkage(original, LLVMPrivateLinkage);
     return;
@@ -132,28 +130,26 @@ static void use_service(LLVMModuleRef ir, const char *name, const char *service)
 }
 
 static void lower_module(ir_builder *e) {
-  LLVMValueRef *functions = NULL, *variables = NULL;
+  value_list functions = {0}, variables = {0};
   bool has_callees = false;
   IR_EACH_GLOBAL (global, e->ir) {
     if (ir_space(global) != IR_SHARED && LLVMGetLinkage(global) == LLVMExternalLinkage)
-      arrput(variables, global);
+      PUSH(variables, global);
   }
   IR_EACH_FUNCTION (function, e->ir) {
     if (LLVMIsDeclaration(function)) continue;
     ir_expand_constants(e, function);
-    arrput(functions, function);
+    PUSH(functions, function);
     has_callees |= !ir_is_kernel(function);
   }
-  for (int i = 0; i < arrlen(variables); i++) {
-    LLVMValueRef size = ir_int(e->i64, LLVMABISizeOfType(e->layout, LLVMGlobalGetValueType(variables[i])));
-    LLVMSetGlobalConstant(variables[i], false);
-    publish(e, KFHOST_VARIABLE_PREFIX, variables[i], IR_VALUES(variables[i], size));
+  for (int i = 0; i < variables.count; i++) {
+    LLVMValueRef size = ir_int(e->i64, LLVMABISizeOfType(e->layout, LLVMGlobalGetValueType(variables.at[i])));
+    LLVMSetGlobalConstant(variables.at[i], false);
+    publish(e, KFHOST_VARIABLE_PREFIX, variables.at[i], IR_VALUES(variables.at[i], size));
   }
   shared_layout common = has_callees ? lay_out_shared(e, NULL) : (shared_layout){0};
-  for (int i = 0; i < arrlen(functions); i++) lower_function(e, functions[i], has_callees ? &common : NULL);
+  for (int i = 0; i < functions.count; i++) lower_function(e, functions.at[i], has_callees ? &common : NULL);
   ir_map_free(&common.offsets);
-  arrfree(functions);
-  arrfree(variables);
   use_service(e->ir, "vprintf", "kfhost_printf");
   use_service(e->ir, "__assertfail", "kfhost_assert");
 }

@@ -11,7 +11,7 @@ typedef struct host_function {
   bool kernel;
   LLVMValueRef thread; /* its kfhost_thread */
   LLVMValueRef shared; /* the start of its block's shared memory */
-  LLVMValueRef *waits; /* an array: the calls of kfhost_wait */
+  value_list waits;    /* the calls of kfhost_wait */
 } host_function;
 
 /* Stops the thread at the builder's position, with the reason that printf would make. */

@@ -77,8 +77,8 @@ static void build_wait(host_function *f, kfhost_event event, const char *operand
   ir_builder *e = f->e;
   /* Lanes are active together if they wait at the same place, so that is the default group. */
   LLVMValueRef zero = ir_int(e->i32, 0);
-  LLVMValueRef arguments[] = {ir_int(e->i32, event), ir_int(e->i32, arrlen(f->waits)), ir_int(e->i64, 0),
-                              zero, zero};
+  LLVMValueRef arguments[] = {ir_int(e->i32, event), ir_int(e->i32, f->waits.count), ir_int(e->i64, 0), zero,
+                              zero};
   for (unsigned i = 0; *operands && i < LLVMGetNumArgOperands(call); i++) {
     LLVMValueRef operand = LLVMGetOperand(call, i);
     LLVMValueRef *argument =
@@ -87,7 +87,7 @@ static void build_wait(host_function *f, kfhost_event event, const char *operand
     /* A lane may pass a value that nobody reads, and LLVM may have made it poison. */
     *argument = LLVMBuildZExtOrBitCast(e->b, LLVMBuildFreeze(e->b, operand, ""), LLVMTypeOf(*argument), "");
   }
-  arrput(f->waits, ir_call_named(e, "kfhost_wait", e->none, arguments, KF_COUNT(arguments)));
+  PUSH(f->waits, ir_call_named(e, "kfhost_wait", e->none, arguments, KF_COUNT(arguments)));
 }
 
 static LLVMValueRef read_answer(host_function *f, LLVMTypeRef type, size_t offset) {
