@@ -4,6 +4,7 @@
 #ifndef KFUSE_JIT_SCOPE_H
 #define KFUSE_JIT_SCOPE_H
 
+#include "support/list.h"
 #include "support/status.h"
 #include <stdbool.h>
 #include <stddef.h>
@@ -69,12 +70,7 @@ void scope_release_memory(scope_memory *taken);
 #define NEW(type, count) ((type *)scope_allocate(count, sizeof(type)))
 #define CLONE(pointer) ((__typeof__(&*(pointer)))scope_copy(pointer, sizeof *(pointer)))
 
-/* A growing array, empty when zeroed. Pushing moves its items. */
-#define LIST(type)                                                                                           \
-  struct {                                                                                                   \
-    type *at;                                                                                                \
-    int count;                                                                                               \
-  }
+/* Lists in the scope's memory. */
 void *scope_grow(void *items, int count, size_t size);
 #define PUSH(list, ...)                                                                                      \
   do {                                                                                                       \
@@ -83,11 +79,7 @@ void *scope_grow(void *items, int count, size_t size);
         (__typeof__((list).at))scope_grow((void *)(list).at, (list).count, sizeof(__typeof__(pushed_)));     \
     (list).at[(list).count++] = pushed_;                                                                     \
   } while (0)
-#define LAST(list) (&(list).at[(list).count - 1])
-#define LASTING_COPY(list) scope_lasting_copy((list).at, (list).count * sizeof *(list).at)
-#define POP(list) ((list).at[--(list).count])
-#define EACH(item, list)                                                                                     \
-  for (__typeof__(&*(list).at) item = (list).at; item && item < (list).at + (list).count; item++)
+#define LASTING_COPY(list) scope_lasting_copy((list).at, LIST_BYTES(list))
 
 typedef LIST(int) int_list;
 typedef LIST(int64_t) number_list;

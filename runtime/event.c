@@ -26,7 +26,7 @@ static kf_status submit_before(kf_event *event, const char *cause) {
 static void withdraw(kf_event *event) {
   kf_queue *queue = lock_pending_queue(event);
   if (!queue) return;
-  VECTOR_REMOVE_IF(other, queue->events, *other == event);
+  REMOVE_IF(other, queue->events, *other == event);
   event->pending = NULL;
   pthread_mutex_unlock(&queue->lock);
 }
@@ -76,7 +76,7 @@ kf_status kf_event_record(kf_event *event, kf_queue *queue) {
   if (event->pending != queue) KF_TRY(submit_before(event, __func__));
   LOCKED(&queue->lock);
   if (!event->timing && queue->recording.launches.count) {
-    if (event->pending != queue && !VECTOR_PUSH(queue->events, event)) return kf_out_of_memory();
+    if (event->pending != queue && !TRY_PUSH(queue->events, event)) return kf_out_of_memory();
     event->pending = queue;
   } else {
     KF_TRY(queue_submit(queue, __func__));

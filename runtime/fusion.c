@@ -32,8 +32,7 @@ kf_status queue_close_region(kf_queue *queue, unsigned flags) {
     return kf_fail(KF_INVALID_ARGUMENT, "%#x has unknown fusion flags", flags);
   if (!queue->recording.launches.count) return KF_OK;
   /* A discard that finds no memory costs only speed. */
-  VECTOR_FOR (mark, queue->scratch)
-    kf_status_free(recording_discard(&queue->recording, mark->address, mark->size));
+  EACH (mark, queue->scratch) kf_status_free(recording_discard(&queue->recording, mark->address, mark->size));
   return KF_OK;
 }
 
@@ -113,16 +112,16 @@ kf_status kf_scratch_mark(kf_queue *queue, const void *pointer, size_t size) {
   if (!size) return KF_OK;
   LOCKED(&queue->lock);
   byte_range added = {(uintptr_t)pointer, size};
-  VECTOR_FOR (mark, queue->scratch)
+  EACH (mark, queue->scratch)
     if (mark->address == added.address && mark->size == size) return KF_OK;
   queue->has_scratch = true;
-  return VECTOR_PUSH(queue->scratch, added) ? KF_OK : kf_out_of_memory();
+  return TRY_PUSH(queue->scratch, added) ? KF_OK : kf_out_of_memory();
 }
 
 kf_status kf_scratch_unmark(kf_queue *queue, const void *pointer, size_t size) {
   REQUIRE(queue);
   LOCKED(&queue->lock);
-  VECTOR_REMOVE_IF(mark, queue->scratch, ranges_overlap(mark->address, mark->size, (uintptr_t)pointer, size));
+  REMOVE_IF(mark, queue->scratch, ranges_overlap(mark->address, mark->size, (uintptr_t)pointer, size));
   queue->has_scratch = queue->scratch.count;
   return KF_OK;
 }

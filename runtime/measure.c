@@ -40,7 +40,7 @@ static kf_status time_batch(const contest *self, program *candidate, int runs, d
 
 static kf_status compete(contest *self, const recording *record, cached_plan *plan, double seconds[2]) {
   KF_TRY(recording_keep(&self->record, record));
-  uint64_t workspace = plan->plan->workspace_bytes, *values = self->record.values.items;
+  uint64_t workspace = plan->plan->workspace_bytes, *values = self->record.values.at;
   uint64_t size = workspace + kfjit_plan_relocate(plan->plan, values, 0);
   if (size > self->device->settings.workspace_limit) return KF_OK;
   KF_TRY(PLUGIN(self->device, pool_allocate, self->stream, size, (void **)&self->memory));

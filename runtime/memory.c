@@ -88,9 +88,9 @@ kf_status kf_queue_free(kf_queue *queue, void *pointer) {
   KF_TRY(allocations_get(queue->device, pointer, FROM_POOL, true, &entry));
   queues_unmark(queue->device, entry);
   LOCKED(&queue->lock);
-  if (queue->recording.launches.count && VECTOR_RESERVE(queue->freed, queue->freed.count + 1) &&
+  if (queue->recording.launches.count && TRY_RESERVE(queue->freed, queue->freed.count + 1) &&
       succeeded(recording_discard(&queue->recording, (uintptr_t)pointer, entry->size))) {
-    queue->freed.items[queue->freed.count++] = entry;
+    queue->freed.at[queue->freed.count++] = entry;
     return KF_OK;
   }
   kf_status status = queue_submit(queue, __func__);

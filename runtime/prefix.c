@@ -5,24 +5,24 @@
 
 /* Adds the launches of `from` after the first `count`, and the discards among them. */
 static kf_status copy_rest(recording *rest, const recording *from, size_t count) {
-  for (size_t i = count; i < from->launches.count; i++) {
+  for (size_t i = count; i < (size_t)from->launches.count; i++) {
     kfp_launch launch = recording_launch(from, i);
-    kf_kernel *kernel = from->calls.items[i].kernel;
+    kf_kernel *kernel = from->calls.at[i].kernel;
     unsigned char *block = recording_reserve(rest, kernel);
     if (!block) return kf_out_of_memory();
     memcpy(block, launch.parameters, launch.parameter_bytes);
     recording_commit(rest, kernel, &launch.range);
-    VECTOR_FOR (discard, from->discards)
+    EACH (discard, from->discards)
       if (discard->position == i + 1) KF_TRY(recording_discard(rest, discard->address, discard->size));
   }
   return KF_OK;
 }
 
 static void truncate_to(recording *record, size_t count) {
-  record->parameters.count = record->calls.items[count].offset;
-  record->values.count = record->launches.items[count].first_value;
+  record->parameters.count = record->calls.at[count].offset;
+  record->values.count = record->launches.at[count].first_value;
   record->launches.count = record->calls.count = count;
-  VECTOR_REMOVE_IF(discard, record->discards, discard->position > count);
+  REMOVE_IF(discard, record->discards, discard->position > count);
 }
 
 kf_status kf_queue_submit_first(kf_queue *queue, size_t count) {
@@ -30,7 +30,8 @@ kf_status kf_queue_submit_first(kf_queue *queue, size_t count) {
   LOCKED(&queue->lock);
   if (!count) return KF_OK;
   recording rest = {0};
-  if (count >= queue->recording.launches.count || !succeeded(copy_rest(&rest, &queue->recording, count))) {
+  if (count >= (size_t)queue->recording.launches.count ||
+      !succeeded(copy_rest(&rest, &queue->recording, count))) {
     recording_free(&rest);
     return queue_submit(queue, __func__);
   }

@@ -15,7 +15,7 @@ static kf_status lay_out_launches(program *runnable) {
   const kfjit_plan *plan = program_plan(runnable);
   size_t word_count = 0;
   for (size_t i = 0; plan && i < plan->step_count; i++) word_count += padded_words(&plan->steps[i]);
-  runnable->launch_count = plan ? plan->step_count : runnable->recording.launches.count;
+  runnable->launch_count = plan ? plan->step_count : (size_t)runnable->recording.launches.count;
   runnable->launches = calloc(runnable->launch_count + 1, sizeof *runnable->launches);
   uint64_t *words = runnable->words = calloc(word_count + 1, sizeof *words);
   if (!runnable->launches || !words) return kf_out_of_memory();
@@ -87,7 +87,7 @@ static bool bind_fused(const kfp_launch *launch, const kfjit_step *step, const u
 
 static bool bind_unfused(const kfp_launch *launch, const recording *bound, const recording *record) {
   unsigned char *block = (unsigned char *)launch->parameters;
-  const unsigned char *wanted = record->parameters.items + (block - bound->parameters.items);
+  const unsigned char *wanted = record->parameters.at + (block - bound->parameters.at);
   if (memcmp(block, wanted, launch->parameter_bytes) == 0) return false;
   memcpy(block, wanted, launch->parameter_bytes);
   return true;
@@ -95,12 +95,12 @@ static bool bind_unfused(const kfp_launch *launch, const recording *bound, const
 
 kf_status program_bind(kf_device *device, program *runnable, const recording *record, void *workspace) {
   recording *bound = &runnable->recording;
-  if (!VECTOR_ASSIGN(bound->discards, record->discards)) return kf_out_of_memory();
+  if (!TRY_ASSIGN(bound->discards, record->discards)) return kf_out_of_memory();
   const kfjit_plan *plan = program_plan(runnable);
   for (size_t i = 0; i < runnable->launch_count; i++) {
     const kfp_launch *launch = &runnable->launches[i];
     bool changed = plan && plan->steps[i].fused
-                       ? bind_fused(launch, &plan->steps[i], record->values.items, workspace)
+                       ? bind_fused(launch, &plan->steps[i], record->values.at, workspace)
                        : bind_unfused(launch, bound, record);
     if (changed && runnable->launch_count == 1) runnable->plain_runs = 0;
     if (!changed || !runnable->graph) continue;
@@ -116,7 +116,7 @@ kf_status program_bind(kf_device *device, program *runnable, const recording *re
   runnable->workspace = workspace;
   /* The shapes are equal, so nothing grows or moves. */
   bool copied =
-      VECTOR_ASSIGN(bound->parameters, record->parameters) && VECTOR_ASSIGN(bound->values, record->values);
+      TRY_ASSIGN(bound->parameters, record->parameters) && TRY_ASSIGN(bound->values, record->values);
   return copied ? KF_OK : kf_out_of_memory();
 }
 

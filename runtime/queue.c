@@ -68,9 +68,9 @@ kf_status kf_queue_destroy(kf_queue *queue) {
   kf_keep_first(&status, runner_release_workspace(&queue->runner));
   if (queue->owns_stream) PLUGIN(queue->device, stream_destroy, queue->stream);
   recording_free(&queue->recording);
-  free(queue->events.items);
-  free(queue->freed.items);
-  free(queue->scratch.items);
+  free(queue->events.at);
+  free(queue->freed.at);
+  free(queue->scratch.at);
   free(queue);
   return status;
 }

@@ -7,7 +7,7 @@ typedef struct byte_range {
   uint64_t address, size;
 } byte_range;
 
-typedef VECTOR(allocation *) allocation_list;
+typedef LIST(allocation *) allocation_list;
 
 struct kf_queue {
   kf_queue *prev, *next; /* under the device's queues_lock */
@@ -22,9 +22,9 @@ struct kf_queue {
   bool in_fusion_mode;
   const char *split_by; /* in fusion mode: the call that already gave the device part of the region */
   recording recording;
-  VECTOR(kf_event *) events; /* to record after the region */
-  allocation_list freed;     /* to release after the region */
-  VECTOR(byte_range) scratch;
+  LIST(kf_event *) events; /* to record after the region */
+  allocation_list freed;   /* to release after the region */
+  LIST(byte_range) scratch;
 
   runner runner;
   const char *ended_by; /* of the last region, whose program is the runner's latest; NULL if there is none */

@@ -90,7 +90,7 @@ static uint64_t anchor_of_bound(const rebinder *self, const moves *arrays, const
   array before = array_at(self, arrays, address - 1);
   bool ends_it = before.size && !array_at(self, arrays, address).size;
   for (uint32_t cursor = 0, offset; next_address(&call->kernel->layout, &cursor, &offset);)
-    ends_it |= address_at(self->record->parameters.items + call->offset, offset) - before.start < before.size;
+    ends_it |= address_at(self->record->parameters.at + call->offset, offset) - before.start < before.size;
   return address - ends_it;
 }
 
@@ -108,8 +108,8 @@ static kf_status find_anchor(rebinder *self, const moves *arrays, size_t launch,
                              uint64_t *anchor) {
   uint64_t address = *anchor;
   uint32_t value;
-  if (!is_followed(&self->record->launches.items[launch], offset, &value)) {
-    *anchor = anchor_of_bound(self, arrays, &self->record->calls.items[launch], address);
+  if (!is_followed(&self->record->launches.at[launch], offset, &value)) {
+    *anchor = anchor_of_bound(self, arrays, &self->record->calls.at[launch], address);
     return KF_OK;
   }
   /* The usual pointer starts an array that follows no other, and needs no analysis. */
@@ -141,10 +141,10 @@ static bool keeps_discard(const moves *arrays, kfjit_discard *discard) {
 
 static kf_status move_addresses(rebinder *self, const moves *arrays, unsigned char *moved) {
   const recording *record = self->record;
-  VECTOR_FOR (call, record->calls)
+  EACH (call, record->calls)
     for (uint32_t cursor = 0, offset; next_address(&call->kernel->layout, &cursor, &offset);) {
-      uint64_t address = address_at(record->parameters.items + call->offset, offset), anchor = address;
-      if (address) KF_TRY(find_anchor(self, arrays, call - record->calls.items, offset, &anchor));
+      uint64_t address = address_at(record->parameters.at + call->offset, offset), anchor = address;
+      if (address) KF_TRY(find_anchor(self, arrays, call - record->calls.at, offset, &anchor));
       size_t move = move_of(arrays, anchor, 1);
       if (move == arrays->count) continue;
       address += (uintptr_t)arrays->to[move] - (uintptr_t)arrays->from[move];
@@ -157,18 +157,18 @@ kf_status rebind_arrays(rebinder *self, const moves *arrays) {
   recording *record = self->record;
   size_t bytes = record->parameters.count;
   /* Anchors depend on the launch's other addresses as they were, so the new ones are made beside them. */
-  if (!VECTOR_RESERVE(record->parameters, 2 * bytes)) return kf_out_of_memory();
-  unsigned char *moved = memcpy(record->parameters.items + bytes, record->parameters.items, bytes);
+  if (!TRY_RESERVE(record->parameters, 2 * bytes)) return kf_out_of_memory();
+  unsigned char *moved = memcpy(record->parameters.at + bytes, record->parameters.at, bytes);
   KF_TRY(move_addresses(self, arrays, moved));
-  memcpy(record->parameters.items, moved, bytes);
-  VECTOR_REMOVE_IF(discard, record->discards, !keeps_discard(arrays, discard));
+  memcpy(record->parameters.at, moved, bytes);
+  REMOVE_IF(discard, record->discards, !keeps_discard(arrays, discard));
   return KF_OK;
 }
 
 kf_status rebind_parameter(rebinder *self, uint32_t launch, const kf_slot *parameter, const void *value) {
   recording *record = self->record;
-  const recorded_call *call = &record->calls.items[launch];
-  unsigned char *block = record->parameters.items + call->offset;
+  const recorded_call *call = &record->calls.at[launch];
+  unsigned char *block = record->parameters.at + call->offset;
   /* What was given up was the old use of an address, not whatever array lies there now. */
   for (uint32_t cursor = 0, offset;
        record->discards.count && next_address(&call->kernel->layout, &cursor, &offset);) {
@@ -176,7 +176,7 @@ kf_status rebind_parameter(rebinder *self, uint32_t launch, const kf_slot *param
     uint64_t anchor = address_at(value, offset - parameter->offset);
     if (anchor == address_at(block, offset)) continue;
     KF_TRY(find_anchor(self, &(moves){0}, launch, offset, &anchor));
-    VECTOR_REMOVE_IF(discard, record->discards, ranges_overlap(discard->address, discard->size, anchor, 1));
+    REMOVE_IF(discard, record->discards, ranges_overlap(discard->address, discard->size, anchor, 1));
   }
   memcpy(block + parameter->offset, value, parameter->size);
   return KF_OK;

@@ -13,11 +13,11 @@ typedef struct recorded_call {
 } recorded_call;
 
 typedef struct recording {
-  VECTOR(kfjit_launch) launches;
-  VECTOR(recorded_call) calls; /* one for each launch */
-  VECTOR(unsigned char) parameters;
-  VECTOR(kfjit_discard) discards;
-  VECTOR(uint64_t) values; /* has room for all, and holds them after recording_read_values */
+  LIST(kfjit_launch) launches;
+  LIST(recorded_call) calls; /* one for each launch */
+  LIST(unsigned char) parameters;
+  LIST(kfjit_discard) discards;
+  LIST(uint64_t) values; /* has room for all, and holds them after recording_read_values */
 } recording;
 
 /* Makes room for a launch, and gives its zeroed parameter block; NULL if out of memory. */

@@ -7,12 +7,12 @@
 
 typedef struct owned_report {
   kf_report report;
-  VECTOR(void *) parts;
+  LIST(void *) parts;
   bool incomplete; /* memory ran out */
 } owned_report;
 
 static void *own(owned_report *owner, void *part) {
-  if (part && VECTOR_PUSH(owner->parts, part)) return part;
+  if (part && TRY_PUSH(owner->parts, part)) return part;
   free(part);
   owner->incomplete = true;
   return NULL;
@@ -28,8 +28,8 @@ static const char *own_text(owned_report *owner, const char *text) {
 void kf_report_free(kf_report *report) {
   owned_report *owner = (owned_report *)report;
   if (!owner) return;
-  VECTOR_FOR (part, owner->parts) free(*part);
-  free(owner->parts.items);
+  EACH (part, owner->parts) free(*part);
+  free(owner->parts.at);
   free(owner);
 }
 
@@ -46,8 +46,8 @@ static char *short_name(const char *name) {
 
 static void add_kernels(owned_report *owner, const recording *record) {
   const char **kernels = own_array(owner, record->calls.count, sizeof *kernels);
-  for (size_t i = 0; kernels && i < record->calls.count; i++)
-    kernels[i] = own(owner, short_name(record->calls.items[i].kernel->layout.name));
+  for (int i = 0; kernels && i < record->calls.count; i++)
+    kernels[i] = own(owner, short_name(record->calls.at[i].kernel->layout.name));
   owner->report.kernels = kernels;
   owner->report.launch_count = (uint32_t)record->calls.count;
 }
@@ -78,9 +78,9 @@ static void add_groups(owned_report *owner, const program *runnable) {
 /* Names a buffer after the argument or variable that is values[value]. */
 static char *name_value(const kf_report *report, const recording *record, uint32_t value) {
   size_t launch = record->launches.count - 1;
-  while (record->launches.items[launch].first_value > value) launch--;
-  const kfjit_kernel *kernel = record->launches.items[launch].kernel;
-  const kfjit_field *field = &kernel->fields[value - record->launches.items[launch].first_value];
+  while (record->launches.at[launch].first_value > value) launch--;
+  const kfjit_kernel *kernel = record->launches.at[launch].kernel;
+  const kfjit_field *field = &kernel->fields[value - record->launches.at[launch].first_value];
   if (field->kind == KFJIT_VARIABLE) return strdup(field->variable);
   uint32_t parameter = kernel->parameter_count - 1;
   while (kernel->parameters[parameter].offset > field->offset) parameter--;
@@ -116,7 +116,7 @@ static void add_buffers(owned_report *owner, kf_device *device, const recording 
   kf_extent *extents = own_array(owner, plan->buffer_count, sizeof *extents);
   for (uint32_t i = 0; buffers && extents && i < plan->buffer_count; i++) {
     const kfjit_buffer *buffer = &plan->buffers[i];
-    uint64_t address = record->values.items[buffer->value];
+    uint64_t address = record->values.at[buffer->value];
     char *name = allocations_copy_name(device, address);
     extents[ranks[i]] = (kf_extent){.start = (const void *)(uintptr_t)(address + buffer->low),
                                     .size = buffer->high - buffer->low};

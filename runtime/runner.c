@@ -42,14 +42,14 @@ static bool has_shape(const program *runnable, const recording *record, request 
   return made->vouch == wanted.vouch && made->always == wanted.always &&
          made->unfused_because == wanted.unfused_because &&
          runnable->recording.discards.count == record->discards.count &&
-         VECTOR_EQUAL(runnable->recording.launches, record->launches);
+         LISTS_EQUAL(runnable->recording.launches, record->launches);
 }
 
 static bool is_bound(const runner *self, const program *runnable, const recording *record) {
   return runnable->allocations_version == self->device->allocations.version &&
          runnable->workspace == self->workspace &&
-         VECTOR_EQUAL(runnable->recording.parameters, record->parameters) &&
-         VECTOR_EQUAL(runnable->recording.discards, record->discards);
+         LISTS_EQUAL(runnable->recording.parameters, record->parameters) &&
+         LISTS_EQUAL(runnable->recording.discards, record->discards);
 }
 
 static bool is_provisional(const program *runnable) {

@@ -30,9 +30,9 @@ static kf_status prepare(kf_sequence *sequence) {
 static kf_status release(kf_sequence *sequence) {
   runner_forget(&sequence->runner, 0);
   kf_status status = runner_release_workspace(&sequence->runner);
-  VECTOR_FOR (memory, sequence->freed)
+  EACH (memory, sequence->freed)
     kf_keep_first(&status, allocations_release(sequence->runner.device, *memory, NULL));
-  free(sequence->freed.items);
+  free(sequence->freed.at);
   free(sequence->rebinder.reaches);
   recording_release(&sequence->recording);
   free(sequence);
@@ -111,10 +111,10 @@ kf_status kf_sequence_set_argument(kf_sequence *sequence, uint32_t launch, uint3
                                    kf_argument argument) {
   REQUIRE(sequence);
   recording *record = &sequence->recording;
-  if (launch >= record->calls.count)
-    return kf_fail(KF_INVALID_ARGUMENT, "there is no launch %u in a sequence of %zu", launch,
+  if (launch >= (uint32_t)record->calls.count)
+    return kf_fail(KF_INVALID_ARGUMENT, "there is no launch %u in a sequence of %d", launch,
                    record->calls.count);
-  const recorded_call *call = &record->calls.items[launch];
+  const recorded_call *call = &record->calls.at[launch];
   const kf_layout *layout = &call->kernel->layout;
   if (parameter >= layout->parameter_count)
     return kf_fail(KF_INVALID_ARGUMENT, "%s: there is no parameter %u among %u", layout->name, parameter,

@@ -30,7 +30,7 @@ void log_program(kf_device *device, program *runnable, const char *cause) {
 
 /* Needs no memory. */
 static kf_status run_as_recorded(kf_queue *queue, size_t *launched) {
-  for (*launched = 0; *launched < queue->recording.launches.count; ++*launched) {
+  for (*launched = 0; *launched < (size_t)queue->recording.launches.count; ++*launched) {
     kfp_launch launch = recording_launch(&queue->recording, *launched);
     KF_TRY(PLUGIN(queue->device, launch, queue->stream, &launch));
   }
@@ -57,11 +57,11 @@ static kf_status run(kf_queue *queue, request wanted, const char *cause, size_t 
 kf_status queue_end_region(kf_queue *queue) {
   kf_status status = KF_OK;
   recording_clear(&queue->recording);
-  VECTOR_FOR (event, queue->events) {
+  EACH (event, queue->events) {
     kf_keep_first(&status, PLUGIN(queue->device, event_record, (*event)->native, queue->stream));
     (*event)->pending = NULL;
   }
-  VECTOR_FOR (memory, queue->freed)
+  EACH (memory, queue->freed)
     kf_keep_first(&status, allocations_release(queue->device, *memory, &queue->stream));
   queue->events.count = queue->freed.count = 0;
   return status;

@@ -48,8 +48,7 @@ static kf_status find_builtin(kf_device *device, const char *operation, size_t w
 static size_t choose_shape(const kf_queue *queue, size_t size, size_t least, uintptr_t alignment,
                            uint32_t *block) {
   const recording *record = &queue->recording;
-  const kfjit_launch *last =
-      record->launches.count ? &record->launches.items[record->launches.count - 1] : NULL;
+  const kfjit_launch *last = record->launches.count ? &record->launches.at[record->launches.count - 1] : NULL;
   for (size_t width = 8; last && width >= least; width /= 2) {
     *block = last->block[0];
     if (alignment % width == 0 && kf_range_1d(size / width, *block).grid[0] == last->grid[0] &&

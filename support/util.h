@@ -2,8 +2,8 @@
 #ifndef KFUSE_RUNTIME_UTIL_H
 #define KFUSE_RUNTIME_UTIL_H
 
+#include "support/list.h"
 #include "support/status.h"
-#include "support/vector.h"
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>

@@ -30,8 +30,8 @@ kf_status catalog_open(catalog *self) {
 
 kf_status catalog_close(catalog *self) {
   kf_status status = kf_device_close(self->device);
-  VECTOR_FOR (file, self->files) kf_status_free(file->failure);
-  free(self->files.items);
+  EACH (file, self->files) kf_status_free(file->failure);
+  free(self->files.at);
   *self = (catalog){0};
   return status;
 }
@@ -55,15 +55,15 @@ static bool release_if_forgotten(const lifted_file *file) {
 }
 
 static kf_status find_file(catalog *self, const fatbin *binary, CUfunction function, lifted_file **found) {
-  VECTOR_REMOVE_IF(file, self->files, release_if_forgotten(file));
+  REMOVE_IF(file, self->files, release_if_forgotten(file));
   lifted_file added = {.binary = binary};
   KF_TRY(CALL(cuFuncGetModule, &added.native, function));
-  VECTOR_FOR (file, self->files) {
+  EACH (file, self->files) {
     *found = file;
     if (file->binary == binary && file->native == added.native) return KF_OK;
   }
-  if (!VECTOR_PUSH(self->files, added)) return kf_out_of_memory();
-  *found = &self->files.items[self->files.count - 1];
+  if (!TRY_PUSH(self->files, added)) return kf_out_of_memory();
+  *found = &self->files.at[self->files.count - 1];
   (*found)->failure = lift(self, *found, function);
   return KF_OK;
 }
@@ -93,7 +93,7 @@ known_kernel catalog_find(catalog *self, const fatbin *binary, CUfunction functi
 }
 
 void catalog_forget(catalog *self, const fatbin *binary) {
-  VECTOR_FOR (file, self->files)
+  EACH (file, self->files)
     if (file->binary == binary) file->binary = NULL;
 }
 

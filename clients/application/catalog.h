@@ -20,7 +20,7 @@ typedef struct catalog {
   kf_device *device;
   CUcontext context;
   CUdevice ordinal;
-  VECTOR(lifted_file) files;
+  LIST(lifted_file) files;
   char refusal[256];
 } catalog;
 

@@ -43,13 +43,13 @@ size_t find_neighbours(CUdeviceptr pointer, CUdeviceptr base, size_t size,
 
 /* Whether the memory may have been seen before. */
 static bool note_mapping(survey *known, CUmemGenericAllocationHandle handle) {
-  VECTOR_FOR (seen, known->handles)
+  EACH (seen, known->handles)
     if (*seen == handle || !known->has_no_imports) return true;
-  return !VECTOR_PUSH(known->handles, handle);
+  return !TRY_PUSH(known->handles, handle);
 }
 
 reservation survey_reservation(survey *known, allocation reserved) {
-  VECTOR_FOR (seen, known->reservations)
+  EACH (seen, known->reservations)
     if (seen->base == reserved.base) return *seen;
   reservation found = {.base = reserved.base, .is_full = true};
   for (CUdeviceptr at = reserved.base; at - reserved.base < reserved.size;) {
@@ -62,12 +62,12 @@ reservation survey_reservation(survey *known, allocation reserved) {
       found.is_full = false;
     at += size;
   }
-  found.is_aliased |= !VECTOR_PUSH(known->reservations, found);
+  found.is_aliased |= !TRY_PUSH(known->reservations, found);
   return found;
 }
 
 void survey_clear(survey *known) {
-  free(known->reservations.items);
-  free(known->handles.items);
+  free(known->reservations.at);
+  free(known->handles.at);
   *known = (survey){.has_no_imports = known->has_no_imports};
 }

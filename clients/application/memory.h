@@ -28,8 +28,8 @@ typedef struct reservation {
 
 /* The reserved ranges seen so far. Those that are not aliased have no memory in common. */
 typedef struct survey {
-  VECTOR(reservation) reservations;
-  VECTOR(CUmemGenericAllocationHandle) handles;
+  LIST(reservation) reservations;
+  LIST(CUmemGenericAllocationHandle) handles;
   bool has_no_imports; /* set by a caller that sees every driver call of the process */
 } survey;
 

@@ -4,20 +4,20 @@
 /* Below the number of launches at which a queue would start to run what it records. */
 enum { MAX_SPAN = 8192 };
 
-typedef VECTOR(void *) pointer_list;
+typedef LIST(void *) pointer_list;
 
 /* The graph may use the same bytes for allocations of several sizes, and then none is surely the extent. Nor
  * is a reserved range with holes, since kfuse may load from anywhere in an extent. */
 static allocation find_extent(node_list *nodes, CUdeviceptr address) {
-  const node *own = NULL, *end = nodes->items + (nodes->is_fixed ? nodes->count : 0);
-  for (const node *at = nodes->items; at < end; at++)
+  const node *own = NULL, *end = nodes->at + (nodes->is_fixed ? nodes->count : 0);
+  for (const node *at = nodes->at; at < end; at++)
     if (at->role == ROLE_ALLOCATE && address - at->address < at->size) own = at;
   if (!own) {
     allocation found = allocation_at(address);
     return !found.is_reserved || survey_reservation(&nodes->reserved, found).is_full ? found
                                                                                      : (allocation){0};
   }
-  for (const node *at = nodes->items; at < end; at++)
+  for (const node *at = nodes->at; at < end; at++)
     if (at->role == ROLE_ALLOCATE && ranges_overlap(at->address, at->size, own->address, own->size) &&
         (at->address != own->address || at->size != own->size))
       return (allocation){0};
@@ -26,9 +26,9 @@ static allocation find_extent(node_list *nodes, CUdeviceptr address) {
 
 static allocation register_array(import *job, CUdeviceptr address, pointer_list *registered) {
   allocation found = find_extent(&job->nodes, address);
-  if (found.size && VECTOR_RESERVE(*registered, registered->count + 1) &&
+  if (found.size && TRY_RESERVE(*registered, registered->count + 1) &&
       succeeded(kf_memory_register(job->shop->catalog.device, (void *)found.base, found.size)))
-    registered->items[registered->count++] = (void *)found.base;
+    registered->at[registered->count++] = (void *)found.base;
   return found;
 }
 
@@ -50,7 +50,7 @@ static bool is_known(const node *at) { return at && at->role != ROLE_FOREIGN; }
 static kf_status fuse_chains(import *job) {
   span found = {(node **)calloc(MAX_SPAN, sizeof *found.nodes), 0};
   kf_status status = found.nodes ? KF_OK : kf_out_of_memory();
-  for (node *head = job->nodes.items; head < job->nodes.items + job->nodes.count; head++) {
+  for (node *head = job->nodes.at; head < job->nodes.at + job->nodes.count; head++) {
     if (is_known(head->previous)) continue;
     for (node *at = head; is_known(at) && !status;) {
       for (found.count = 0; is_known(at) && found.count < MAX_SPAN; at = at->next)
@@ -65,7 +65,7 @@ static kf_status fuse_chains(import *job) {
 static kf_status fuse_nodes(import *job) {
   KF_TRY(nodes_recognize(&job->nodes, job->shop));
   pointer_list registered = {0};
-  for (const node *at = job->nodes.items; at < job->nodes.items + job->nodes.count; at++) {
+  for (const node *at = job->nodes.at; at < job->nodes.at + job->nodes.count; at++) {
     bool is_kernel = at->type == CU_GRAPH_NODE_TYPE_KERNEL;
     job->summary.launches_before +=
         is_kernel || at->type == CU_GRAPH_NODE_TYPE_MEMSET || at->type == CU_GRAPH_NODE_TYPE_MEMCPY;
@@ -74,9 +74,8 @@ static kf_status fuse_nodes(import *job) {
   }
   job->summary.launches_after = job->summary.launches_before;
   kf_status status = fuse_chains(job);
-  VECTOR_FOR (array, registered)
-    kf_keep_first(&status, kf_memory_unregister(job->shop->catalog.device, *array));
-  free((void *)registered.items);
+  EACH (array, registered) kf_keep_first(&status, kf_memory_unregister(job->shop->catalog.device, *array));
+  free((void *)registered.at);
   return status;
 }
 

@@ -12,7 +12,7 @@ static bool is_idle(const workshop *shop, const node *at) {
 /* An update from another capture would leave the nodes switched off, and lose their work. One more node makes
  * the graph unlike any such capture, so that CUDA refuses the update. */
 static kf_status bar_updates(const node_list *nodes) {
-  const node *last = nodes->items;
+  const node *last = nodes->at;
   while (last->edges_out) last++;
   CUgraphNode added;
   return CALL(cuGraphAddEmptyNode, &added, nodes->graph, &last->handle, 1);
@@ -26,7 +26,7 @@ static kf_status instantiate(const node_list *nodes, bool has_idle, unsigned lon
   CUgraphExec made;
   KF_TRY(CUDA(cuGraphInstantiateWithFlags, &made, nodes->graph, flags));
   /* One that stays on costs only time. */
-  for (const node *at = nodes->items; has_idle && at < nodes->items + nodes->count; at++)
+  for (const node *at = nodes->at; has_idle && at < nodes->at + nodes->count; at++)
     if (is_idle(shop, at)) calls.cuGraphNodeSetEnabled(made, at->handle, false);
   *executable = made;
   return KF_OK;

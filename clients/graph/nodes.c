@@ -13,13 +13,13 @@ static node *find_node(const node_list *nodes, CUgraphNode handle) {
 
 static kf_status read_handles(node_list *nodes, size_t count) {
   CUgraphNode *handles = (CUgraphNode *)calloc(count, sizeof *handles);
-  nodes->items = calloc(count, sizeof *nodes->items);
+  nodes->at = calloc(count, sizeof *nodes->at);
   nodes->by_handle = (node **)calloc(count, sizeof *nodes->by_handle);
-  kf_status status = handles && nodes->items && nodes->by_handle
+  kf_status status = handles && nodes->at && nodes->by_handle
                          ? CALL(cuGraphGetNodes, nodes->graph, handles, &count)
                          : kf_out_of_memory();
   for (; !status && nodes->count < count; nodes->count++) {
-    node *added = nodes->by_handle[nodes->count] = &nodes->items[nodes->count];
+    node *added = nodes->by_handle[nodes->count] = &nodes->at[nodes->count];
     added->handle = handles[nodes->count];
     status = CALL(cuGraphNodeGetType, added->handle, &added->type);
     nodes->is_fixed |=
@@ -68,8 +68,8 @@ kf_status nodes_read(CUgraph graph, node_list *nodes) {
 }
 
 void nodes_free(node_list *nodes) {
-  for (size_t i = 0; i < nodes->count; i++) free((void *)nodes->items[i].arguments);
-  free(nodes->items);
+  for (size_t i = 0; i < nodes->count; i++) free((void *)nodes->at[i].arguments);
+  free(nodes->at);
   free((void *)nodes->by_handle);
   survey_clear(&nodes->reserved);
 }

@@ -33,7 +33,7 @@ typedef struct node {
 
 typedef struct node_list {
   CUgraph graph;
-  node *items; /* in the driver's order, so that each run treats a graph alike */
+  node *at; /* in the driver's order, so that each run treats a graph alike */
   node **by_handle;
   size_t count;
   bool is_fixed; /* it allocates or frees, so CUDA refuses to remove its nodes */

@@ -84,7 +84,7 @@ static kf_status recognize_free(node *at, const node_list *nodes) {
   const node *last = at->previous;
   while (last && (last->role != ROLE_ALLOCATE || last->address != at->address)) last = last->previous;
   if (last) at->size = last->size;
-  for (const node *other = nodes->items; !last && other < nodes->items + nodes->count; other++)
+  for (const node *other = nodes->at; !last && other < nodes->at + nodes->count; other++)
     if (other->role == ROLE_ALLOCATE && other->address == at->address &&
         (!at->size || other->size < at->size))
       at->size = other->size;
@@ -116,9 +116,9 @@ static bool may_use_alias(node_list *nodes, const node *at) {
 }
 
 kf_status nodes_recognize(node_list *nodes, workshop *shop) {
-  for (node *at = nodes->items; at < nodes->items + nodes->count; at++)
+  for (node *at = nodes->at; at < nodes->at + nodes->count; at++)
     if (at->type == CU_GRAPH_NODE_TYPE_MEM_ALLOC) KF_TRY(recognize_allocation(at));
-  for (node *at = nodes->items; at < nodes->items + nodes->count; at++) {
+  for (node *at = nodes->at; at < nodes->at + nodes->count; at++) {
     if (at->has_special_edge) continue;
     if (at->type == CU_GRAPH_NODE_TYPE_KERNEL) KF_TRY(recognize_kernel(at, shop));
     if (at->type == CU_GRAPH_NODE_TYPE_MEM_FREE) KF_TRY(recognize_free(at, nodes));

@@ -13,7 +13,7 @@ typedef struct embedded_file {
   void *binary;
   const fatbin *image;
   kf_resolve_kernel *resolve;
-  VECTOR(embedded_kernel) kernels;
+  LIST(embedded_kernel) kernels;
 } embedded_file;
 
 typedef struct attachment {
@@ -24,37 +24,37 @@ typedef struct attachment {
 } attachment;
 
 pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
-static VECTOR(embedded_file) files; /* A file or kernel that finds no memory here stays unfused. */
+static LIST(embedded_file) files; /* A file or kernel that finds no memory here stays unfused. */
 static workshop *workshops;
 static attachment *attachments;
 
 void kf_graph_add_binary(void *binary, const void *image, kf_resolve_kernel *resolve) {
   LOCKED(&registry_lock);
-  (void)VECTOR_PUSH(files, ((embedded_file){.binary = binary, .image = image, .resolve = resolve}));
+  (void)TRY_PUSH(files, ((embedded_file){.binary = binary, .image = image, .resolve = resolve}));
 }
 
 void kf_graph_add_kernel(void *binary, const void *stub, const char *symbol) {
   LOCKED(&registry_lock);
-  VECTOR_FOR (file, files)
-    if (file->binary == binary) (void)VECTOR_PUSH(file->kernels, ((embedded_kernel){stub, symbol}));
+  EACH (file, files)
+    if (file->binary == binary) (void)TRY_PUSH(file->kernels, ((embedded_kernel){stub, symbol}));
 }
 
 void kf_graph_remove_binary(void *binary) {
   LOCKED(&registry_lock);
-  VECTOR_FOR (file, files) {
+  EACH (file, files) {
     if (file->binary != binary) continue;
     for (workshop *shop = workshops; shop; shop = shop->next) catalog_forget(&shop->catalog, file->image);
-    free(file->kernels.items);
+    free(file->kernels.at);
   }
-  VECTOR_REMOVE_IF(file, files, file->binary == binary);
+  REMOVE_IF(file, files, file->binary == binary);
 }
 
 /* The name only narrows the search, which spares loading every kernel. The runtime's handle decides. */
 kf_kernel *registry_kernel(workshop *shop, CUfunction function) {
   const char *symbol;
   if (calls.cuFuncGetName(&symbol, function) != CUDA_SUCCESS) return NULL;
-  VECTOR_FOR (file, files) {
-    VECTOR_FOR (kernel, file->kernels) {
+  EACH (file, files) {
+    EACH (kernel, file->kernels) {
       CUfunction candidate;
       if (strcmp(kernel->symbol, symbol) == 0 && file->resolve((void *)&candidate, kernel->stub) == 0 &&
           candidate == function)

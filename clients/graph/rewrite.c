@@ -4,10 +4,10 @@
 
 #define NO_LONGER_USABLE "the graph is no longer usable"
 
-typedef VECTOR(CUDA_KERNEL_NODE_PARAMS) launch_list;
+typedef LIST(CUDA_KERNEL_NODE_PARAMS) launch_list;
 
 static const node *first_of(const node_list *chain) {
-  const node *at = chain->items;
+  const node *at = chain->at;
   while (at && at->previous) at = at->previous;
   return at;
 }
@@ -32,7 +32,7 @@ static kf_status list_launches(span whole, const node_list *planned, const kf_re
       launch = kept->launch;
     else
       KF_TRY(CALL(cuGraphKernelNodeGetParams, at->handle, &launch));
-    if (!VECTOR_PUSH(*launches, launch)) return kf_out_of_memory();
+    if (!TRY_PUSH(*launches, launch)) return kf_out_of_memory();
   }
   return KF_OK;
 }
@@ -117,13 +117,13 @@ kf_status rewrite_span(import *job, span whole, span window, kf_sequence *sequen
   span occupied = occupied_part(window, report->group_count);
   kf_status status = nodes_read(graph, &planned);
   if (!status) status = list_launches(whole, &planned, report, &launches);
-  if (!status) status = set_launches(job->shop, whole, occupied, launches.items);
+  if (!status) status = set_launches(job->shop, whole, occupied, launches.at);
   if (!status) status = remove_spare_nodes(job, whole, occupied);
   if (!status && !job->nodes.is_fixed)
     status = copy_early_edges(job->nodes.graph, occupied, first_of(&planned));
   for (uint32_t i = 0; i < report->buffer_count && !status; i++)
     job->summary.internalized += report->buffers[i].internalized;
-  free(launches.items);
+  free(launches.at);
   nodes_free(&planned);
   return status;
 }

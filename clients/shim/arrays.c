@@ -10,7 +10,7 @@
 #include <search.h>
 
 static void *tree;
-static VECTOR(CUdeviceptr) others; /* the bases of what is no device allocation */
+static LIST(CUdeviceptr) others; /* the bases of what is no device allocation */
 static uint64_t others_version = 1;
 static uint32_t allocation_count;
 static survey reserved = {.has_no_imports = true};
@@ -76,7 +76,7 @@ void arrays_clear(void) {
 }
 
 void arrays_forget_others(bool was_imported) {
-  VECTOR_FOR (base, others)
+  EACH (base, others)
     if (!arrays_find(*base)) arrays_remove(*base);
   others.count = 0;
   others_version++;
@@ -103,8 +103,7 @@ static array look_up(CUdeviceptr address) {
                  .size = found.size,
                  .context = held_catalog()->context,
                  .exposure = range.is_aliased ? ALIASED : VISIBLE};
-  array *entry =
-      !overlapping(other.base, other.size) && VECTOR_PUSH(others, other.base) ? insert(other) : NULL;
+  array *entry = !overlapping(other.base, other.size) && TRY_PUSH(others, other.base) ? insert(other) : NULL;
   /* kfuse may load from anywhere in an extent. */
   if (entry && range.is_full) register_array(entry);
   return other;

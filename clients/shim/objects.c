@@ -114,14 +114,14 @@ static bool may_time_program(const char *name) {
 
 static bool reads_counter(const struct dl_phdr_info *object) {
   static const char rdtsc[] = "\x0f\x31", rdtscp[] = "\x0f\x01\xf9";
-  static VECTOR(segment) searched;
+  static LIST(segment) searched;
   if (!may_time_program(basename(object->dlpi_name))) return false;
   EACH_SEGMENT(header, object) {
     segment code = bytes_of(object, header);
     bool is_new = is_code(header);
-    VECTOR_FOR (known, searched) is_new &= known->start != code.start || known->end != code.end;
+    EACH (known, searched) is_new &= known->start != code.start || known->end != code.end;
     if (is_new &&
-        (has_instruction(code, rdtsc) || has_instruction(code, rdtscp) || !VECTOR_PUSH(searched, code)))
+        (has_instruction(code, rdtsc) || has_instruction(code, rdtscp) || !TRY_PUSH(searched, code)))
       return true;
   }
   return false;

@@ -182,7 +182,8 @@ static bool is_idle(const region *r, int l, int depth) {
     idle = it->summary->blocks[b].certain || !it->summary->blocks[b].reached;
   EACH (s, it->summary->sites) idle = idle && s->must;
   EACH (use, it->uses)
-    idle = idle && !(interval_size(use->written) && is_needed(r, (int_list){&l, 1}, use->buffer, depth + 1));
+    idle = idle && !(interval_size(use->written) &&
+                     is_needed(r, (int_list){.at = &l, .count = 1}, use->buffer, depth + 1));
   return idle && !it->summary->flow->rigid && !it->summary->flow->has_stack;
 }
 

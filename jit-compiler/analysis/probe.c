@@ -46,7 +46,7 @@ const probe *probes_of(const summary *s) {
                           : 0;
       if (slope) probes[i].slopes[moving++] = llabs(slope);
     }
-    sort_numbers((number_list){probes[i].slopes, moving});
+    sort_numbers((number_list){.at = probes[i].slopes, .count = moving});
   }
   return *known = probes;
 }

@@ -85,7 +85,7 @@ static isl_stat add_point(isl_point *point, void *context) {
 
 number_list set_points(isl_set *set, int most) {
   int dimensions = isl_set_dim(set, isl_dim_set);
-  enumeration points = {{NEW(int64_t, (size_t)most *dimensions), 0}, dimensions, most * dimensions};
+  enumeration points = {{.at = NEW(int64_t, (size_t)most *dimensions)}, dimensions, most * dimensions};
   if (isl_set_foreach_point(set, add_point, &points) != isl_stat_ok) points.found.count = -1;
   return points.found;
 }

@@ -23,11 +23,11 @@ typedef struct background_job {
   kfjit_key key;
   recording recording;
   plan_query query;
-  VECTOR(extent) extents; /* as they were, since the region's memory may be freed before its turn */
+  LIST(extent) extents; /* as they were, since the region's memory may be freed before its turn */
 } background_job;
 
 static bool find_extent(void *context, uint64_t address, uint64_t *base, uint64_t *size) {
-  VECTOR_FOR (known, ((background_job *)context)->extents) {
+  EACH (known, ((background_job *)context)->extents) {
     if (address - known->base >= known->size) continue;
     *base = known->base;
     *size = known->size;
@@ -38,7 +38,7 @@ static bool find_extent(void *context, uint64_t address, uint64_t *base, uint64_
 
 static void destroy_job(background_job *job) {
   recording_release(&job->recording);
-  free(job->extents.items);
+  free(job->extents.at);
   free(job);
 }
 
@@ -46,11 +46,11 @@ static background_job *create_job(kf_device *device, const recording *record, co
   background_job *job = calloc(1, sizeof *job);
   if (!job) return NULL;
   bool complete = succeeded(recording_keep(&job->recording, record));
-  VECTOR_FOR (value, job->recording.values) {
+  EACH (value, job->recording.values) {
     extent known;
     if (!find_extent(job, *value, &known.base, &known.size) &&
         allocations_find_extent(device, *value, &known.base, &known.size))
-      complete &= VECTOR_PUSH(job->extents, known);
+      complete &= TRY_PUSH(job->extents, known);
   }
   if (!complete) {
     destroy_job(job);
@@ -102,7 +102,7 @@ static void finish_job(background *worker, background_job *done) {
 static background_job *next_job(background *worker, void (**epilogue)(kf_device *)) {
   LOCKED(&worker->lock);
   while (worker->retired.count) {
-    kfjit_module *module = worker->retired.items[--worker->retired.count];
+    kfjit_module *module = worker->retired.at[--worker->retired.count];
     pthread_mutex_unlock(&worker->lock);
     kfjit_module_destroy(module);
     pthread_mutex_lock(&worker->lock);
@@ -120,7 +120,7 @@ static background_job *next_job(background *worker, void (**epilogue)(kf_device 
 static void release_closed_device(kf_device *device, void (*epilogue)(kf_device *)) {
   background_job *job, *next;
   DL_FOREACH_SAFE (device->background.jobs, job, next) destroy_job(job);
-  free((void *)device->background.retired.items);
+  free((void *)device->background.retired.at);
   epilogue(device);
 }
 
@@ -175,7 +175,7 @@ bool background_request(kf_device *device, const recording *record, const plan_q
 
 static bool retire(background *worker, kfjit_module *module) {
   LOCKED(&worker->lock);
-  if (worker->is_running && VECTOR_PUSH(worker->retired, module)) return true;
+  if (worker->is_running && TRY_PUSH(worker->retired, module)) return true;
   /* Only a cancelled job can still be using a module that it does not hold. */
   if (worker->cancelled && !pthread_equal(worker->thread, pthread_self())) await_thread(worker);
   return false;

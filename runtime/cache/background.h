@@ -10,9 +10,9 @@ typedef struct background {
   struct background *prev, *next; /* among those whose thread runs */
   pthread_mutex_t lock;
   pthread_cond_t idle;
-  struct background_job *jobs;    /* the first is being planned */
-  VECTOR(kfjit_module *) retired; /* for the thread to destroy */
-  void (*epilogue)(kf_device *);  /* for the thread to call last */
+  struct background_job *jobs;   /* the first is being planned */
+  LIST(kfjit_module *) retired;  /* for the thread to destroy */
+  void (*epilogue)(kf_device *); /* for the thread to call last */
   pthread_t thread;
   bool is_running;
   _Atomic bool cancelled;

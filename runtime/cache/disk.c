@@ -94,15 +94,15 @@ static bool list_entry(DIR *folder, const char *name, listed_file *file) {
 static void shrink(const char *path, uint64_t target) {
   DIR *folder = opendir(path);
   if (!folder) return;
-  VECTOR(listed_file) files = {0};
+  LIST(listed_file) files = {0};
   uint64_t total = 0;
   listed_file file;
   for (const struct dirent *found; (found = readdir(folder));)
-    if (list_entry(folder, found->d_name, &file) && VECTOR_PUSH(files, file)) total += file.bytes;
-  if (files.count) qsort(files.items, files.count, sizeof file, oldest_first);
-  for (size_t i = 0; i < files.count && total > target; total -= files.items[i++].bytes)
-    unlinkat(dirfd(folder), files.items[i].name, 0);
-  free(files.items);
+    if (list_entry(folder, found->d_name, &file) && TRY_PUSH(files, file)) total += file.bytes;
+  if (files.count) qsort(files.at, files.count, sizeof file, oldest_first);
+  for (int i = 0; i < files.count && total > target; total -= files.at[i++].bytes)
+    unlinkat(dirfd(folder), files.at[i].name, 0);
+  free(files.at);
   closedir(folder);
 }
 

@@ -8,7 +8,7 @@
 static kf_status run_once(const stage *loaded, unsigned flags, void **copies) {
   KF_TRY(stage_reset(loaded));
   KF_TRY(stage_run_region(loaded, flags));
-  VECTOR_FOR (buffer, loaded->job.buffers) {
+  EACH (buffer, loaded->job.buffers) {
     free(*copies);
     *copies = NULL;
     KF_TRY(stage_download(loaded, buffer, copies++));
@@ -17,7 +17,7 @@ static kf_status run_once(const stage *loaded, unsigned flags, void **copies) {
 }
 
 static void note_differences(const stage *loaded, void **unfused, void **fused, json_t *different) {
-  VECTOR_FOR (buffer, loaded->job.buffers) {
+  EACH (buffer, loaded->job.buffers) {
     if (!buffer->scratch && relative_difference(buffer, *unfused, *fused) != 0)
       json_array_append_new(different, json_string(buffer->name));
     unfused++, fused++;
@@ -40,7 +40,7 @@ static kf_status compare_runs(const stage *loaded, void **unfused, void **fused,
     json_object_set_new(answer, "error", json_string(report->unfused_because));
   json_t *internalized = json_array();
   json_object_set_new(answer, "internalized", internalized);
-  VECTOR_FOR (buffer, loaded->job.buffers)
+  EACH (buffer, loaded->job.buffers)
     if (is_internalized(buffer, report)) json_array_append_new(internalized, json_string(buffer->name));
   kf_report_free(report);
   note_differences(loaded, unfused, fused, different);

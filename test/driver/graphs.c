@@ -4,7 +4,7 @@
 struct CUgraphNode_st {
   CUgraph graph;
   operation work;
-  VECTOR(CUgraphNode) after;
+  LIST(CUgraphNode) after;
   CUgraphNode early_after; /* the one of those that it may overlap */
   void *extra[5];
   size_t position; /* in the latest executable, counted from 1 */
@@ -17,12 +17,12 @@ struct CUuserObject_st {
 };
 
 struct CUgraph_st {
-  VECTOR(CUgraphNode) nodes;
-  VECTOR(CUuserObject) objects;
+  LIST(CUgraphNode) nodes;
+  LIST(CUuserObject) objects;
   bool has_memory_nodes;
 };
 
-#define PUSH(vector, item) (VECTOR_PUSH(vector, item) ? (void)0 : abort())
+#define PUSH(list, item) (TRY_PUSH(list, item) ? (void)0 : abort())
 
 CUgraph create_graph(void) { return create_object(sizeof(struct CUgraph_st)); }
 
@@ -39,7 +39,7 @@ CUgraphNode add_node(CUgraph graph, operation work, const CUgraphNode *after, si
 
 void *graph_memory(CUgraph graph, size_t size) {
   void *freed = NULL;
-  VECTOR_FOR (node, graph->nodes) {
+  EACH (node, graph->nodes) {
     const operation *work = &(*node)->work;
     if (work->kind == FREE && work->size == size) freed = work->to;
     if (work->kind == ALLOCATE && work->to == freed) freed = NULL;
@@ -49,7 +49,7 @@ void *graph_memory(CUgraph graph, size_t size) {
 
 static void free_node(CUgraphNode node) {
   if (node->work.kind == LAUNCH) free(node->work.from);
-  free(node->after.items);
+  free(node->after.at);
   free(node);
 }
 
@@ -82,10 +82,10 @@ CUresult cuGraphCreate(CUgraph *graph, unsigned flags) {
 
 CUresult cuGraphDestroy(CUgraph graph) {
   BEGIN_REGARDLESS;
-  VECTOR_FOR (node, graph->nodes) free_node(*node);
-  VECTOR_FOR (object, graph->objects) cuUserObjectRelease(*object, 1);
-  free(graph->nodes.items);
-  free(graph->objects.items);
+  EACH (node, graph->nodes) free_node(*node);
+  EACH (object, graph->objects) cuUserObjectRelease(*object, 1);
+  free(graph->nodes.at);
+  free(graph->objects.at);
   destroy_object(graph);
   return begun;
 }
@@ -102,8 +102,8 @@ CUresult cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgraphNod
 CUresult cuGraphDestroyNode(CUgraphNode node) {
   BEGIN;
   if (node->graph->has_memory_nodes) return CUDA_ERROR_NOT_SUPPORTED;
-  VECTOR_REMOVE_IF(other, node->graph->nodes, *other == node);
-  VECTOR_FOR (other, node->graph->nodes) VECTOR_REMOVE_IF(before, (*other)->after, *before == node);
+  REMOVE_IF(other, node->graph->nodes, *other == node);
+  EACH (other, node->graph->nodes) REMOVE_IF(before, (*other)->after, *before == node);
   free_node(node);
   return CUDA_SUCCESS;
 }
@@ -126,7 +126,7 @@ CUresult cuGraphRemoveDependencies_v2(CUgraph graph, const CUgraphNode *from, co
                                       const CUgraphEdgeData *data, size_t count) {
   BEGIN;
   if (graph->has_memory_nodes) return CUDA_ERROR_NOT_SUPPORTED;
-  for (size_t i = 0; i < count; i++) VECTOR_REMOVE_IF(before, to[i]->after, *before == from[i]);
+  for (size_t i = 0; i < count; i++) REMOVE_IF(before, to[i]->after, *before == from[i]);
   return CUDA_SUCCESS;
 }
 
@@ -141,8 +141,8 @@ static CUresult list_edges(CUgraph graph, CUgraphNode start, CUgraphNode end, CU
                            CUgraphNode *to, CUgraphEdgeData *data, size_t *count) {
   BEGIN;
   *count = 0;
-  VECTOR_FOR (node, graph->nodes) {
-    VECTOR_FOR (before, (*node)->after) {
+  EACH (node, graph->nodes) {
+    EACH (before, (*node)->after) {
       if ((start && *before != start) || (end && *node != end)) continue;
       if (from) from[*count] = *before;
       if (to) to[*count] = *node;
@@ -170,7 +170,7 @@ CUresult cuGraphNodeGetDependentNodes_v2(CUgraphNode node, CUgraphNode *to, CUgr
 
 CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count) {
   BEGIN;
-  if (nodes) memcpy(nodes, graph->nodes.items, VECTOR_BYTES(graph->nodes));
+  if (nodes) memcpy(nodes, graph->nodes.at, LIST_BYTES(graph->nodes));
   *count = graph->nodes.count;
   return CUDA_SUCCESS;
 }
@@ -250,7 +250,7 @@ CUresult cuGraphMemFreeNodeGetParams(CUgraphNode node, CUdeviceptr *address) {
 
 static void schedule(CUgraph executable, CUgraphNode node) {
   if (node->position) return;
-  VECTOR_FOR (before, node->after) schedule(executable, *before);
+  EACH (before, node->after) schedule(executable, *before);
   add_node(executable, copy_operation(node->work), NULL, 0);
   node->position = executable->nodes.count;
 }
@@ -259,9 +259,9 @@ static void schedule(CUgraph executable, CUgraphNode node) {
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, unsigned long long flags) {
   BEGIN;
   CUgraph copy = create_graph();
-  VECTOR_FOR (node, graph->nodes) (*node)->position = 0;
-  for (size_t i = graph->nodes.count; i-- > 0;) schedule(copy, graph->nodes.items[i]);
-  VECTOR_FOR (object, graph->objects) cuGraphRetainUserObject(copy, *object, 1, 0);
+  EACH (node, graph->nodes) (*node)->position = 0;
+  for (size_t i = graph->nodes.count; i-- > 0;) schedule(copy, graph->nodes.at[i]);
+  EACH (object, graph->objects) cuGraphRetainUserObject(copy, *object, 1, 0);
   *executable = (CUgraphExec)copy;
   return CUDA_SUCCESS;
 }
@@ -270,13 +270,13 @@ CUresult cuGraphExecDestroy(CUgraphExec executable) { return cuGraphDestroy((CUg
 
 CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
                                         const CUDA_KERNEL_NODE_PARAMS *launch) {
-  return cuGraphKernelNodeSetParams(((CUgraph)executable)->nodes.items[node->position - 1], launch);
+  return cuGraphKernelNodeSetParams(((CUgraph)executable)->nodes.at[node->position - 1], launch);
 }
 
 CUresult cuGraphNodeSetEnabled(CUgraphExec executable, CUgraphNode node, unsigned enabled) {
   BEGIN;
   if (enabled || node->work.kind != LAUNCH) return CUDA_ERROR_NOT_SUPPORTED;
-  operation *work = &((CUgraph)executable)->nodes.items[node->position - 1]->work;
+  operation *work = &((CUgraph)executable)->nodes.at[node->position - 1]->work;
   free(work->from);
   *work = (operation){.kind = NOTHING};
   return CUDA_SUCCESS;
@@ -285,7 +285,7 @@ CUresult cuGraphNodeSetEnabled(CUgraphExec executable, CUgraphNode node, unsigne
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
   BEGIN;
   if (is_capturing(stream)) abort(); /* It would ruin the application's capture. */
-  VECTOR_FOR (node, ((CUgraph)executable)->nodes) enqueue(stream, copy_operation((*node)->work));
+  EACH (node, ((CUgraph)executable)->nodes) enqueue(stream, copy_operation((*node)->work));
   stand_in.graph_launches++;
   return CUDA_SUCCESS;
 }

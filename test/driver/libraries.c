@@ -5,7 +5,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
-static VECTOR(kf_module *) libraries;
+static LIST(kf_module *) libraries;
 
 CUresult cuGetProcAddress(const char *name, void **function, int version, cuuint64_t flags,
                           CUdriverProcAddressQueryResult *result) {
@@ -40,7 +40,7 @@ CUresult cuLibraryLoadData(CUlibrary *library, const void *image, CUjit_option *
   CUresult result = cuModuleLoadDataEx((CUmodule *)library, ptx, 0, NULL, NULL);
   free(ptx);
   LOCKED(&driver_lock);
-  return result || VECTOR_PUSH(libraries, (kf_module *)*library) ? result : CUDA_ERROR_OUT_OF_MEMORY;
+  return result || TRY_PUSH(libraries, (kf_module *)*library) ? result : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 CUresult cuLibraryGetKernel(CUkernel *kernel, CUlibrary library, const char *symbol) {
@@ -63,7 +63,7 @@ CUresult cuKernelGetName(const char **name, CUkernel kernel) {
 
 CUresult cuFuncGetModule(CUmodule *module, CUfunction function) {
   BEGIN;
-  VECTOR_FOR (library, libraries) {
+  EACH (library, libraries) {
     *module = (CUmodule)*library;
     for (size_t i = 0; i < kf_module_kernel_count(*library); i++)
       if (kf_module_layout(*library, i) == kf_kernel_layout((kf_kernel *)function)) return CUDA_SUCCESS;

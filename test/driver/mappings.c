@@ -14,10 +14,10 @@ typedef struct range {
   const block *memory; /* NULL for a reservation */
 } range;
 
-static VECTOR(range) ranges;
+static LIST(range) ranges;
 
 static const range *find(CUdeviceptr address, bool is_mapping) {
-  VECTOR_FOR (known, ranges)
+  EACH (known, ranges)
     if (address - known->base < known->size && (known->memory != NULL) == is_mapping) return known;
   return NULL;
 }
@@ -26,8 +26,8 @@ CUresult cuMemAddressReserve(CUdeviceptr *address, size_t size, size_t alignment
                              unsigned long long flags) {
   BEGIN;
   *address = (CUdeviceptr)mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  return VECTOR_PUSH(ranges, ((range){.base = *address, .size = size})) ? CUDA_SUCCESS
-                                                                        : CUDA_ERROR_OUT_OF_MEMORY;
+  return TRY_PUSH(ranges, ((range){.base = *address, .size = size})) ? CUDA_SUCCESS
+                                                                     : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 static CUresult new_handle(CUmemGenericAllocationHandle *handle, block memory) {
@@ -62,7 +62,7 @@ CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset, CUmemGenericA
   range added = {.base = address, .size = size, .memory = (const block *)handle};
   bool is_mapped = mmap((void *)address, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
                         added.memory->file, (off_t)offset) != MAP_FAILED;
-  return is_mapped && VECTOR_PUSH(ranges, added) ? CUDA_SUCCESS : CUDA_ERROR_MAP_FAILED;
+  return is_mapped && TRY_PUSH(ranges, added) ? CUDA_SUCCESS : CUDA_ERROR_MAP_FAILED;
 }
 
 CUresult cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc *access, size_t count) {

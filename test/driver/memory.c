@@ -12,10 +12,10 @@ typedef struct mapping {
   int file; /* once exported */
   memory_facts facts;
 } mapping;
-static VECTOR(mapping) mappings;
+static LIST(mapping) mappings;
 
 static mapping *find(CUdeviceptr address) {
-  VECTOR_FOR (known, mappings)
+  EACH (known, mappings)
     if ((CUdeviceptr)known->address == address) return known;
   return NULL;
 }
@@ -24,7 +24,7 @@ static CUresult map(void *result, size_t size, int file) {
   void *address =
       mmap(NULL, size, PROT_READ | PROT_WRITE, file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, file, 0);
   if (address == MAP_FAILED ||
-      !VECTOR_PUSH(mappings, ((mapping){address, size, file, {.base = (CUdeviceptr)address, .size = size}})))
+      !TRY_PUSH(mappings, ((mapping){address, size, file, {.base = (CUdeviceptr)address, .size = size}})))
     return CUDA_ERROR_OUT_OF_MEMORY;
   stand_in.live_objects++;
   memcpy(result, (const void *)&address, sizeof address);
@@ -37,7 +37,7 @@ static CUresult unmap(CUdeviceptr address, CUresult begun) {
   finish_everything();
   munmap(found->address, found->size);
   if (found->file >= 0) close(found->file);
-  VECTOR_REMOVE_IF(known, mappings, (CUdeviceptr)known->address == address);
+  REMOVE_IF(known, mappings, (CUdeviceptr)known->address == address);
   stand_in.live_objects--;
   return begun;
 }
@@ -100,7 +100,7 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
 }
 
 static bool describe(CUdeviceptr address, memory_facts *facts) {
-  VECTOR_FOR (known, mappings) {
+  EACH (known, mappings) {
     *facts = known->facts;
     if (address - facts->base < facts->size) return true;
   }

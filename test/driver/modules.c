@@ -9,10 +9,10 @@ typedef struct waiting_kernel {
   const kf_layout *layout;
 } waiting_kernel;
 
-static VECTOR(waiting_kernel) waiting;
+static LIST(waiting_kernel) waiting;
 
 bool waits_by_itself(const kf_kernel *kernel) {
-  VECTOR_FOR (it, waiting)
+  EACH (it, waiting)
     if (it->layout == kf_kernel_layout(kernel)) return true;
   return false;
 }
@@ -23,10 +23,10 @@ typedef struct ceiling {
   uint32_t bytes;
 } ceiling;
 
-static VECTOR(ceiling) ceilings; /* of each function that was handed out */
+static LIST(ceiling) ceilings; /* of each function that was handed out */
 
 static ceiling *ceiling_of(const kf_kernel *kernel) {
-  VECTOR_FOR (it, ceilings)
+  EACH (it, ceilings)
     if (it->kernel == kernel) return it;
   return NULL;
 }
@@ -72,7 +72,7 @@ static kf_status load_image(const char *image, kf_module **module) {
     KF_TRY(load(image, module));
   }
   if (strstr(image, "griddepcontrol.wait") &&
-      !VECTOR_PUSH(waiting, ((waiting_kernel){*module, kf_module_layout(*module, 0)})))
+      !TRY_PUSH(waiting, ((waiting_kernel){*module, kf_module_layout(*module, 0)})))
     abort();
   return KF_OK;
 }
@@ -94,8 +94,8 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
 CUresult cuModuleUnload(CUmodule module) {
   BEGIN_REGARDLESS;
   finish_everything();
-  VECTOR_REMOVE_IF(it, waiting, it->module == (kf_module *)module);
-  VECTOR_REMOVE_IF(it, ceilings, it->module == (kf_module *)module);
+  REMOVE_IF(it, waiting, it->module == (kf_module *)module);
+  REMOVE_IF(it, ceilings, it->module == (kf_module *)module);
   /* That would wait for the host device's compiler. The device keeps the module instead. */
   if (!assembling) kf_status_free(kf_module_unload((kf_module *)module));
   stand_in.live_objects--;
@@ -109,7 +109,7 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
   if (!succeeded(kf_module_kernel((kf_module *)module, symbol, &kernel))) return CUDA_ERROR_NOT_FOUND;
   *function = (CUfunction)kernel;
   ceiling usual = {(kf_module *)module, kernel, WITHOUT_OPT_IN - kf_kernel_layout(kernel)->static_shared};
-  return ceiling_of(kernel) || VECTOR_PUSH(ceilings, usual) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+  return ceiling_of(kernel) || TRY_PUSH(ceilings, usual) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 CUresult cuModuleGetGlobal(CUdeviceptr *address, size_t *size, CUmodule module, const char *symbol) {

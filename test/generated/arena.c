@@ -26,8 +26,8 @@ static char *place_alone(const array *it, char *slot, size_t alignment, unsigned
 void arena_place(const arena *self, array_list *arrays, placement how, unsigned *seed) {
   size_t slot = 0;
   char *next = arena_slot(self, 0);
-  for (size_t i = 0; i < arrays->count; i++) {
-    array *it = &arrays->items[i];
+  for (int i = 0; i < arrays->count; i++) {
+    array *it = &arrays->at[i];
     job_buffer *buffer = it->buffer;
     if (buffer->bytes > SLOT_BYTES / 2) errx(EXIT_FAILURE, "%s is too large for a slot", buffer->name);
     if (how == ADJACENT) {
@@ -46,11 +46,11 @@ void arena_place(const arena *self, array_list *arrays, placement how, unsigned 
 }
 
 void arena_set_access(const arena *self, const array_list *arrays, page_access access) {
-  VECTOR_FOR (it, *arrays) self->protect(it->low, it->high - it->low, access);
+  EACH (it, *arrays) self->protect(it->low, it->high - it->low, access);
 }
 
 void arena_lock(const arena *self, const array_list *arrays) {
-  VECTOR_FOR (it, *arrays)
+  EACH (it, *arrays)
     for (char *page = it->low, *end; page < it->high; page = end + self->page_bytes) {
       for (end = page; end < it->high && !arrays_count_written(arrays, end, self->page_bytes);)
         end += self->page_bytes;
@@ -59,14 +59,14 @@ void arena_lock(const arena *self, const array_list *arrays) {
 }
 
 const array *arrays_find(const array_list *arrays, const char *address) {
-  VECTOR_FOR (it, *arrays)
+  EACH (it, *arrays)
     if (buffer_holds(it->buffer, address)) return it;
   return NULL;
 }
 
 size_t arrays_count_written(const array_list *arrays, const char *address, size_t size) {
   size_t count = 0;
-  VECTOR_FOR (it, *arrays) {
+  EACH (it, *arrays) {
     ptrdiff_t start = address - it->buffer->memory, end = start + (ptrdiff_t)size;
     if (end > (ptrdiff_t)it->buffer->bytes) end = (ptrdiff_t)it->buffer->bytes;
     for (ptrdiff_t at = start < 0 ? 0 : start; at < end; at++) count += !it->written || it->written[at];

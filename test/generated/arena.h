@@ -33,7 +33,7 @@ typedef struct array {
   char *low, *high;    /* its pages */
 } array;
 
-typedef VECTOR(array) array_list;
+typedef LIST(array) array_list;
 
 typedef enum placement {
   ALIGNED, /* each to 16 bytes, with an end of it or of its written part next to the edge of a page */

@@ -34,8 +34,8 @@ static void protect(char *pages, size_t size, page_access access) {
 static _Noreturn void report(const char *address) {
   const array *nearest = arrays_find(state.arrays, address);
   const char *what = nearest ? "a store to a byte that no kernel writes" : "an access outside the arrays";
-  for (size_t i = 0; i < state.arrays->count && !nearest; i++) {
-    const array *it = &state.arrays->items[i];
+  for (int i = 0; i < state.arrays->count && !nearest; i++) {
+    const array *it = &state.arrays->at[i];
     if (address >= it->low - SLOT_BYTES / 2 && address < it->high + SLOT_BYTES / 2) nearest = it;
   }
   if (nearest)
@@ -98,7 +98,7 @@ void host_trace(unsigned stores, unsigned *seed) {
   /* A reservoir sample of the pages with both kinds of byte. Adjacent arrays share pages. */
   unsigned seen = 0;
   char *last = NULL;
-  VECTOR_FOR (it, *state.arrays)
+  EACH (it, *state.arrays)
     for (char *page = it->low; page < it->high && it->written; last = page, page += PAGE) {
       size_t written = arrays_count_written(state.arrays, page, PAGE);
       if (page == last || !written || written == PAGE) continue;

@@ -89,7 +89,7 @@ static void load(json_t *request) {
 
 /* Points `arguments` at the launch's, for where the buffers are now. */
 static job_launch *bind(uint32_t index, void *arguments[MOST_PARAMETERS]) {
-  job_launch *launch = &state.stage.job.launches.items[index];
+  job_launch *launch = &state.stage.job.launches.at[index];
   check(kf_module_kernel(state.stage.module, launch->kernel_name, &launch->kernel));
   const kf_layout *layout = kf_kernel_layout(launch->kernel);
   if (!launch->parameters) launch->parameters = allocate(layout->parameter_bytes);
@@ -100,7 +100,7 @@ static job_launch *bind(uint32_t index, void *arguments[MOST_PARAMETERS]) {
 }
 
 static void emulate(const launch_order *order, emulated_memory memory) {
-  VECTOR_FOR (index, *order) {
+  EACH (index, *order) {
     void *arguments[MOST_PARAMETERS];
     const job_launch *launch = bind(*index, arguments);
     char symbol[64];
@@ -124,17 +124,17 @@ static void *run_emulated(const json_t *unsure) {
   job *it = &state.stage.job;
   if (it->buffers.count > SLOTS) errx(EXIT_FAILURE, "the job has more than %d buffers", SLOTS);
   size_t size = 0, at = 0;
-  VECTOR_FOR (buffer, it->buffers) size += padded(buffer->bytes);
+  EACH (buffer, it->buffers) size += padded(buffer->bytes);
   char *all = allocate(3 * size), *initial = all + size;
   emulated_memory memory = {.bytes = all, .written = (bool *)all + 2 * size, .size = size};
-  if (!VECTOR_RESERVE(state.arrays, SLOTS)) check(kf_out_of_memory());
-  VECTOR_FOR (buffer, it->buffers) {
+  if (!TRY_RESERVE(state.arrays, SLOTS)) check(kf_out_of_memory());
+  EACH (buffer, it->buffers) {
     bool is_free = buffer->scratch || (state.contracts && is_listed(unsure, buffer->name));
     buffer->memory = all + at;
-    state.arrays.items[state.arrays.count++] = (array){.buffer = buffer,
-                                                       .initial = initial + at,
-                                                       .expected = all + at,
-                                                       .written = is_free ? NULL : memory.written + at};
+    state.arrays.at[state.arrays.count++] = (array){.buffer = buffer,
+                                                    .initial = initial + at,
+                                                    .expected = all + at,
+                                                    .written = is_free ? NULL : memory.written + at};
     at += padded(buffer->bytes);
   }
   emulate(&it->setup, memory);
@@ -160,21 +160,21 @@ static void upload(void) {
   static char margin[SLOT_BYTES];
   if (!*margin) memset(margin, MARGIN_BYTE, sizeof margin);
   kf_queue *queue = state.stage.queue;
-  VECTOR_FOR (it, state.arrays) check(kf_upload(queue, surround(it).start, margin, surround(it).size));
-  VECTOR_FOR (it, state.arrays) check(kf_upload(queue, it->buffer->memory, it->initial, it->buffer->bytes));
+  EACH (it, state.arrays) check(kf_upload(queue, surround(it).start, margin, surround(it).size));
+  EACH (it, state.arrays) check(kf_upload(queue, it->buffer->memory, it->initial, it->buffer->bytes));
   check(kf_queue_wait(queue));
 }
 
 static void run_on_gpu(void) {
 #ifdef HAS_CUDA
   upload();
-  VECTOR_FOR (index, state.stage.job.order) {
+  EACH (index, state.stage.job.order) {
     void *arguments[MOST_PARAMETERS];
     const job_launch *launch = bind(*index, arguments);
     gpu_launch(launch->kernel_name, launch->range, arguments);
   }
   gpu_wait();
-  VECTOR_FOR (it, state.arrays)
+  EACH (it, state.arrays)
     check(kf_download(state.stage.queue, it->expected, it->buffer->memory, it->buffer->bytes));
   check(kf_queue_wait(state.stage.queue));
 #endif
@@ -183,7 +183,7 @@ static void run_on_gpu(void) {
 static void record(void) {
   kf_queue *queue = state.stage.queue;
   check(kf_fusion_start(queue));
-  VECTOR_FOR (index, state.stage.job.order) {
+  EACH (index, state.stage.job.order) {
     void *arguments[MOST_PARAMETERS];
     const job_launch *launch = bind(*index, arguments);
     if (strcmp(launch->kernel_name, "copy_bytes") == 0)
@@ -193,7 +193,7 @@ static void record(void) {
     else
       check(kf_launch_pointers(queue, launch->kernel, launch->range, arguments));
   }
-  VECTOR_FOR (buffer, state.stage.job.buffers)
+  EACH (buffer, state.stage.job.buffers)
     if (buffer->scratch) check(kf_discard(queue, buffer->memory, buffer->bytes));
 }
 
@@ -263,7 +263,7 @@ static json_t *run(json_t *request) {
   upload();
 
   bool registered = json_is_true(json_object_get(request, "registered"));
-  VECTOR_FOR (buffer, on->job.buffers) {
+  EACH (buffer, on->job.buffers) {
     if (registered) check(kf_memory_register(on->device, buffer->memory, buffer->bytes));
     if (registered) check(kf_memory_set_name(on->device, buffer->memory, buffer->name));
   }
@@ -272,11 +272,11 @@ static json_t *run(json_t *request) {
   disguise.spills_left = number_of(request, "spills");
   record();
   kf_report *report = submit(request);
-  VECTOR_FOR (it, state.arrays) compare(it);
+  EACH (it, state.arrays) compare(it);
   json_t *answer = describe(report, disguise.spills_left < number_of(request, "spills"));
   kf_report_free(report);
 
-  VECTOR_FOR (buffer, on->job.buffers)
+  EACH (buffer, on->job.buffers)
     if (registered) check(kf_memory_unregister(on->device, buffer->memory));
   arena_set_access(&state.arena, &state.arrays, NO_ACCESS);
   state.arrays.count = 0;

@@ -15,12 +15,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
 
   job parsed;
   kf_status_free(job_parse((const char *)bytes, size, &parsed));
-  VECTOR_FOR (launch, parsed.launches) {
+  EACH (launch, parsed.launches) {
     unsigned char block[40];
     layout.parameter_count = json_array_size(launch->arguments) % 6;
     kf_status_free(job_pack_arguments(&parsed, launch, &layout, block));
   }
-  VECTOR_FOR (index, parsed.order)
+  EACH (index, parsed.order)
     if (*index >= parsed.launches.count) abort();
   job_clear(&parsed);
   return 0;

@@ -7,7 +7,7 @@
 #define WRONG(...) kf_fail(KF_INVALID_ARGUMENT, __VA_ARGS__)
 
 static const job_buffer *find_buffer(const job *parsed, const char *name, size_t length) {
-  VECTOR_FOR (buffer, parsed->buffers) {
+  EACH (buffer, parsed->buffers) {
     if (strlen(buffer->name) == length && memcmp(buffer->name, name, length) == 0) return buffer;
   }
   return NULL;

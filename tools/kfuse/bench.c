@@ -51,8 +51,8 @@ static kf_status run_and_compare(bench *self, mode way, double *seconds, double 
   KF_TRY(stage_reset(self->stage));
   KF_TRY(time_batch(self, way, 1, seconds));
   void **reference = self->reference;
-  for (size_t i = 0; i < self->stage->job.buffers.count; i++) {
-    const job_buffer *buffer = &self->stage->job.buffers.items[i];
+  for (int i = 0; i < self->stage->job.buffers.count; i++) {
+    const job_buffer *buffer = &self->stage->job.buffers.at[i];
     if (buffer->scratch) continue;
     void *result = NULL;
     kf_status status = stage_download(self->stage, buffer, reference[i] ? &result : &reference[i]);
@@ -139,7 +139,7 @@ static kf_status bench_job(stage *loaded, const options *chosen, int index, bool
   bench self = {.stage = loaded, .reference = calloc(loaded->job.buffers.count + 1, sizeof(void *))};
   if (!self.reference) return kf_out_of_memory();
   kf_status status = check(&self);
-  for (size_t i = 0; i < loaded->job.buffers.count; i++) free(self.reference[i]);
+  for (int i = 0; i < loaded->job.buffers.count; i++) free(self.reference[i]);
   free(self.reference);
   if (!status) status = measure(&self);
   kf_keep_first(&status, kf_sequence_destroy(self.fused));

@@ -39,11 +39,11 @@ static error_t parse_option(int key, char *argument, struct argp_state *state) {
 
 /* Sets `index` to the run, unless it names a faster one already. */
 static kf_status add_run(const testbed *bed, const probe_orders *orders, comparison *done, size_t *index) {
-  if (!VECTOR_PUSH(done->runs, (program_run){0})) return kf_out_of_memory();
+  if (!TRY_PUSH(done->runs, (program_run){0})) return kf_out_of_memory();
   size_t added = done->runs.count - 1;
-  KF_TRY(testbed_run(bed, orders, &done->runs.items[added]));
+  KF_TRY(testbed_run(bed, orders, &done->runs.at[added]));
   if (!index) return KF_OK;
-  const program_run *run = &done->runs.items[added], *best = &done->runs.items[*index];
+  const program_run *run = &done->runs.at[added], *best = &done->runs.at[*index];
   bool has_loop = orders && !isnan(loop_seconds(run) + loop_seconds(best));
   if (!*index ||
       (has_loop ? loop_seconds(run) < loop_seconds(best) : process_seconds(run) < process_seconds(best)))
@@ -70,10 +70,10 @@ static kf_status make_runs(const testbed *bed, const request *wanted, comparison
   }
   if (timed_runs)
     KF_TRY(add_run(bed, &(probe_orders){.checks = true, .profiles = true}, done, &done->profiled));
-  KF_TRY(judge(done->runs.items, done->runs.count, &done->judgement));
+  KF_TRY(judge(done->runs.at, done->runs.count, &done->judgement));
   for (int i = 0; i < MORE_PLAIN_RUNS && !is_explained(&done->judgement); i++) {
     KF_TRY(add_run(bed, &plain_check, done, NULL));
-    KF_TRY(judge(done->runs.items, done->runs.count, &done->judgement));
+    KF_TRY(judge(done->runs.at, done->runs.count, &done->judgement));
   }
   return KF_OK;
 }
@@ -82,7 +82,7 @@ static verdict verdict_of(const comparison *done) {
   const judgement *found = &done->judgement;
   if (!is_explained(found)) return DIFFERENT;
   uint64_t fused = 0;
-  VECTOR_FOR (run, done->runs) fused += run->board.fused;
+  EACH (run, done->runs) fused += run->board.fused;
   if (!fused) return NOTHING_FUSED;
   if (found->bytes == VARIES || found->status == VARIES) return VARIES_BY_ITSELF;
   return found->sources ? SAME : NOTHING_RECEIVED;
@@ -113,8 +113,8 @@ int compare_command(int argc, char **argv) {
   testbed_close(&bed);
   done.verdict = verdict_of(&done);
   if (!status) status = print_comparison(&done, wanted.as_json);
-  VECTOR_FOR (run, done.runs) program_run_free(run);
-  free(done.runs.items);
+  EACH (run, done.runs) program_run_free(run);
+  free(done.runs.at);
   if (conclude(status, NULL)) return EXIT_TROUBLE;
   return done.verdict == SAME ? EXIT_SUCCESS : done.verdict == DIFFERENT ? EXIT_DIFFERENT : EXIT_UNDECIDED;
 }

@@ -6,7 +6,7 @@
 #include "compare_judge.h"
 
 typedef struct receipts {
-  const probe_receipt *items;
+  const probe_receipt *at;
   size_t count;
 } receipts;
 
@@ -59,19 +59,18 @@ static source_verdict judge_source(const program_run *runs, size_t count, const 
     if (!orders->checks) continue;
     receipts got = receipts_from(run, source);
     size_t same = 0;
-    while (same < wanted.count && same < got.count && wanted.items[same].digest == got.items[same].digest)
-      same++;
+    while (same < wanted.count && same < got.count && wanted.at[same].digest == got.at[same].digest) same++;
     bool is_equal = same == wanted.count && same == got.count;
     if (is_equal && !orders->is_plain && !orders->compiler_seconds) verdict.differs_when_warm = false;
     if (is_equal) continue;
     *(orders->is_plain ? &verdict.varies : &verdict.differs) = true;
     if (same < verdict.index)
-      verdict.index = same, verdict.launches = (same < wanted.count ? wanted : got).items[same].launches;
+      verdict.index = same, verdict.launches = (same < wanted.count ? wanted : got).at[same].launches;
   }
   return verdict;
 }
 
-typedef VECTOR(source_verdict) verdict_list;
+typedef LIST(source_verdict) verdict_list;
 
 static bool is_first_with(const program_run *runs, const program_run *run, const probe_receipt *receipt) {
   if (receipt > run->receipts && !by_source(&receipt[-1].source, &receipt->source)) return false;
@@ -84,16 +83,16 @@ static kf_status judge_sources(const program_run *runs, size_t count, verdict_li
     for (const probe_receipt *receipt = run->receipts; receipt < run->receipts + run->receipt_count;
          receipt++)
       if (is_first_with(runs, run, receipt) &&
-          !VECTOR_PUSH(*verdicts, judge_source(runs, count, &receipt->source)))
+          !TRY_PUSH(*verdicts, judge_source(runs, count, &receipt->source)))
         return kf_out_of_memory();
   return KF_OK;
 }
 
 static void sum_up(verdict_list verdicts, judgement *result) {
   bool any_varies = false;
-  VECTOR_FOR (verdict, verdicts) any_varies |= verdict->varies;
+  EACH (verdict, verdicts) any_varies |= verdict->varies;
   result->sources = verdicts.count;
-  VECTOR_FOR (verdict, verdicts) {
+  EACH (verdict, verdicts) {
     agreement found = verdict->varies || verdict->differs ? VARIES : AGREES;
     if (!verdict->varies && verdict->differs && (!any_varies || verdict->differs_when_warm)) found = DIFFERS;
     result->varying_sources += found == VARIES;
@@ -120,6 +119,6 @@ kf_status judge(program_run *runs, size_t count, judgement *result) {
   verdict_list verdicts = {0};
   kf_status status = judge_sources(runs, count, &verdicts);
   sum_up(verdicts, result);
-  free(verdicts.items);
+  free(verdicts.at);
   return status;
 }

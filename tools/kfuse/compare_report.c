@@ -44,7 +44,7 @@ static json_t *times_of(const program_run *timed, const program_run *whole) {
 }
 
 static json_t *describe_times(const comparison *done) {
-  const program_run *runs = done->runs.items;
+  const program_run *runs = done->runs.at;
   if (!done->warm) return json_null();
   return json_pack("{so so so}", "plain", times_of(&runs[done->plain], &runs[done->bare]), "first_run",
                    times_of(&runs[done->first], &runs[done->first]), "warm",
@@ -58,14 +58,14 @@ static json_t *ending_of(const program_run *run) {
 }
 
 static json_t *describe_exit(const comparison *done) {
-  const program_run *plain = done->runs.items, *odd = done->judgement.odd_run, *failed = odd ? odd : plain;
+  const program_run *plain = done->runs.at, *odd = done->judgement.odd_run, *failed = odd ? odd : plain;
   return json_pack("{ss so so* so*}", "agreement", agreements[done->judgement.status], "plain",
                    ending_of(plain), "other", odd ? ending_of(odd) : NULL, "message",
                    failed->outcome && *failed->last_error_line ? text_of(failed->last_error_line) : NULL);
 }
 
 static json_t *describe_bytes(const comparison *done) {
-  const program_run *plain = done->runs.items;
+  const program_run *plain = done->runs.at;
   const judgement *found = &done->judgement;
   json_int_t counts[2] = {0}, bytes[2] = {0};
   for (const probe_receipt *receipt = plain->receipts; receipt < plain->receipts + plain->receipt_count;
@@ -133,7 +133,7 @@ static void add_note(json_t *notes, const char *text) {
 
 static json_t *describe_notes(const comparison *done) {
   json_t *notes = json_array();
-  const probe_board *plain = &done->runs.items->board;
+  const probe_board *plain = &done->runs.at->board;
   if (!plain->processes)
     add_note(notes,
              "The program was not seen to use CUDA. Calls that are linked to the driver cannot be seen.");
@@ -150,7 +150,7 @@ static json_t *describe_notes(const comparison *done) {
     add_note(
         notes,
         "kfuse may change the order of atomics and the payloads of NaNs. Any other difference is its fault.");
-  VECTOR_FOR (run, done->runs) {
+  EACH (run, done->runs) {
     if (run->board.ran_out_of_patience)
       add_note(
           notes,
@@ -162,15 +162,15 @@ static json_t *describe_notes(const comparison *done) {
 }
 
 static json_t *describe(const comparison *done) {
-  const probe_board *checked = &done->runs.items[done->checked].board;
+  const probe_board *checked = &done->runs.at[done->checked].board;
   json_t *notes = describe_notes(done);
   return json_pack("{ss so so ss s{sI sI sI sI} so so so sI}", "verdict", verdicts[done->verdict].name,
                    "bytes", describe_bytes(done), "exit", describe_exit(done), "output",
                    agreements[done->judgement.output], "launches", "made", (json_int_t)checked->launches,
                    "held", (json_int_t)checked->held, "fused", (json_int_t)checked->fused, "became",
                    (json_int_t)checked->became, "times", describe_times(done), "kernels",
-                   done->profiled ? describe_kernels(&done->runs.items[done->profiled]) : json_array(),
-                   "notes", notes, "runs", (json_int_t)done->runs.count);
+                   done->profiled ? describe_kernels(&done->runs.at[done->profiled]) : json_array(), "notes",
+                   notes, "runs", (json_int_t)done->runs.count);
 }
 
 static double number(const json_t *object, const char *key) {

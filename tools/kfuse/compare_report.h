@@ -7,7 +7,7 @@
 typedef enum verdict { SAME, DIFFERENT, VARIES_BY_ITSELF, NOTHING_FUSED, NOTHING_RECEIVED } verdict;
 
 typedef struct comparison {
-  VECTOR(program_run) runs;
+  LIST(program_run) runs;
   size_t checked, profiled; /* indices of two fused runs; the second is 0 if there was none */
   /* The timed runs, or 0. The plain ones are without the shim, and with one that only reads the clock. */
   size_t bare, plain, first, warm;

@@ -43,8 +43,8 @@ static void find_use(const job_launch *launch, const job_buffer *buffer, bool *r
 static void draw_flow(const job *parsed, const job_buffer *buffer, const kf_report *report) {
   long writer = -1, number = 0;
   const char *style = is_internalized(buffer, report) ? "dashed" : "solid";
-  VECTOR_FOR (index, parsed->order) {
-    const job_launch *launch = &parsed->launches.items[*index];
+  EACH (index, parsed->order) {
+    const job_launch *launch = &parsed->launches.at[*index];
     if (!launch->range.grid[0] || !launch->range.grid[1] || !launch->range.grid[2]) continue;
     bool read, written;
     find_use(launch, buffer, &read, &written);
@@ -61,7 +61,7 @@ static void draw_flow(const job *parsed, const job_buffer *buffer, const kf_repo
 static void draw(const job *parsed, const kf_report *report) {
   puts("digraph launches {\n  node [shape=box];");
   draw_groups(report);
-  VECTOR_FOR (buffer, parsed->buffers) draw_flow(parsed, buffer, report);
+  EACH (buffer, parsed->buffers) draw_flow(parsed, buffer, report);
   for (uint32_t i = 0; i < report->refusal_count; i++) {
     const kf_refusal *refusal = &report->refusals[i];
     printf("  n%u -> n%u [color=red, fontcolor=red, arrowhead=tee, label=\" ", refusal->first,

@@ -69,7 +69,7 @@ static kf_status read_buffer(job *parsed, const char *name, json_t *object) {
   const json_t *scratch = json_object_get(object, "scratch");
   if (scratch && !json_is_boolean(scratch)) return MALFORMED("'scratch' must be true or false");
   buffer.scratch = json_is_true(scratch);
-  return VECTOR_PUSH(parsed->buffers, buffer) ? KF_OK : kf_out_of_memory();
+  return TRY_PUSH(parsed->buffers, buffer) ? KF_OK : kf_out_of_memory();
 }
 
 static kf_status read_shape(const json_t *object, const char *key, uint32_t shape[3]) {
@@ -88,7 +88,7 @@ static kf_status read_shape(const json_t *object, const char *key, uint32_t shap
 
 static kf_status append(launch_order *order, uint32_t index) {
   if (order->count == MAX_LAUNCHES) return MALFORMED("there are more than %d launches", MAX_LAUNCHES);
-  return VECTOR_PUSH(*order, index) ? KF_OK : kf_out_of_memory();
+  return TRY_PUSH(*order, index) ? KF_OK : kf_out_of_memory();
 }
 
 static kf_status read_launch(job *parsed, json_t *object, const char *where, launch_order *order) {
@@ -102,9 +102,9 @@ static kf_status read_launch(job *parsed, json_t *object, const char *where, lau
     KF_TRY(read_count(json_object_get(object, "shared"), "shared", UINT32_MAX, &shared));
   launch.range.shared = (uint32_t)shared;
   if (launch.arguments && !json_is_array(launch.arguments)) return MALFORMED("'args' must be a list");
-  if (!VECTOR_RESERVE(parsed->launches, parsed->launches.count + 1) || !(launch.where = strdup(where)))
+  if (!TRY_RESERVE(parsed->launches, parsed->launches.count + 1) || !(launch.where = strdup(where)))
     return kf_out_of_memory();
-  parsed->launches.items[parsed->launches.count++] = launch;
+  parsed->launches.at[parsed->launches.count++] = launch;
   return append(order, (uint32_t)parsed->launches.count - 1);
 }
 
@@ -118,7 +118,7 @@ static kf_status read_repeat_count(json_t *object, int depth, json_int_t *times)
 static kf_status repeat_tail(launch_order *order, size_t first, json_int_t times) {
   size_t end = first + (order->count - first) * (size_t)times, period = order->count - first;
   if (!times) order->count = first;
-  while (order->count < end) KF_TRY(append(order, order->items[order->count - period]));
+  while ((size_t)order->count < end) KF_TRY(append(order, order->at[order->count - period]));
   return KF_OK;
 }
 
@@ -165,14 +165,14 @@ kf_status job_parse(const char *text, size_t size, job *parsed) {
 }
 
 void job_clear(job *parsed) {
-  VECTOR_FOR (launch, parsed->launches) {
+  EACH (launch, parsed->launches) {
     free(launch->where);
     free(launch->parameters);
   }
-  free(parsed->launches.items);
-  free(parsed->buffers.items);
-  free(parsed->setup.items);
-  free(parsed->order.items);
+  free(parsed->launches.at);
+  free(parsed->buffers.at);
+  free(parsed->setup.at);
+  free(parsed->order.at);
   json_decref(parsed->document);
   *parsed = (job){0};
 }

@@ -2,7 +2,7 @@
 #ifndef KFUSE_TOOL_JOB_H
 #define KFUSE_TOOL_JOB_H
 
-#include "support/vector.h"
+#include "support/list.h"
 #include <jansson.h>
 #include <kfuse/launch.h>
 
@@ -30,13 +30,13 @@ typedef struct job_launch {
 } job_launch;
 
 /* Indices into a job's launches, with repeats written out. */
-typedef VECTOR(uint32_t) launch_order;
+typedef LIST(uint32_t) launch_order;
 
 typedef struct job {
   json_t *document; /* owns the names */
   const char *source;
-  VECTOR(job_buffer) buffers;
-  VECTOR(job_launch) launches;
+  LIST(job_buffer) buffers;
+  LIST(job_launch) launches;
   launch_order setup, order;
 } job;
 

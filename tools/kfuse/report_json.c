@@ -35,7 +35,7 @@ static json_t *refusal_json(const kf_refusal *refusal) {
 json_t *report_json(const stage *loaded, const kf_report *report) {
   json_t *internalized = json_array(), *groups = json_array(), *buffers = json_array(),
          *refusals = json_array();
-  VECTOR_FOR (buffer, loaded->job.buffers) {
+  EACH (buffer, loaded->job.buffers) {
     if (buffer->scratch && is_internalized(buffer, report))
       internalized = append(internalized, json_string(buffer->name));
   }

@@ -18,7 +18,7 @@ static kf_status print_outcome(const stage *loaded, const options *chosen, const
   printf("%s: launches recorded: %u, run: %u", kf_device_get_info(loaded->device)->name, report->launch_count,
          report->group_count);
   const char *separator = "; internalized: ";
-  VECTOR_FOR (buffer, loaded->job.buffers) {
+  EACH (buffer, loaded->job.buffers) {
     if (!buffer->scratch || !is_internalized(buffer, report)) continue;
     printf("%s%s", separator, buffer->name);
     separator = ", ";
@@ -34,7 +34,7 @@ static kf_status run(stage *loaded, const options *chosen) {
   KF_TRY(stage_reset(loaded));
   KF_TRY(stage_run_region(loaded, chosen->no_fusion ? KF_FUSION_NONE : KF_FUSION_BEST));
   KF_TRY(kf_queue_wait(loaded->queue));
-  VECTOR_FOR (buffer, loaded->job.buffers) {
+  EACH (buffer, loaded->job.buffers) {
     if (chosen->save && !buffer->scratch) KF_TRY(save_buffer(loaded, buffer, chosen->save));
   }
   if (!kf_queue_get_statistics(loaded->queue).regions) return print_outcome(loaded, chosen, &(kf_report){0});

@@ -39,7 +39,7 @@ static kf_status bind(const stage *self, job_launch *launch) {
 }
 
 static kf_status read_job(stage *self, const char *path) {
-  VECTOR_FOR (buffer, self->job.buffers) KF_TRY(kf_free(self->device, buffer->memory));
+  EACH (buffer, self->job.buffers) KF_TRY(kf_free(self->device, buffer->memory));
   job_clear(&self->job);
   char *text;
   size_t size;
@@ -54,9 +54,8 @@ kf_status stage_load(stage *self, const options *chosen, const char *path) {
   if (!self->device) KF_TRY(kf_device_open(chosen->device, &self->device));
   if (!self->queue) KF_TRY(kf_queue_create(self->device, KF_QUEUE_ENABLE_FUSION, &self->queue));
   KF_TRY(load_module(self, chosen->source ? strdup(chosen->source) : resolve_source(path, self->job.source)));
-  VECTOR_FOR (buffer, self->job.buffers)
-    KF_TRY(kf_annotate(allocate(self, buffer), "buffer '%s'", buffer->name));
-  VECTOR_FOR (launch, self->job.launches) KF_TRY(kf_annotate(bind(self, launch), "%s", launch->where));
+  EACH (buffer, self->job.buffers) KF_TRY(kf_annotate(allocate(self, buffer), "buffer '%s'", buffer->name));
+  EACH (launch, self->job.launches) KF_TRY(kf_annotate(bind(self, launch), "%s", launch->where));
   return KF_OK;
 }
 
@@ -69,8 +68,8 @@ int stage_conclude(stage *self, kf_status status, const char *path) {
 }
 
 static kf_status queue_launches(const stage *self, const launch_order *order, kf_queue *queue) {
-  VECTOR_FOR (index, *order) {
-    const job_launch *launch = &self->job.launches.items[*index];
+  EACH (index, *order) {
+    const job_launch *launch = &self->job.launches.at[*index];
     kf_status status = kf_launch_packed(queue, launch->kernel, launch->range, launch->parameters,
                                         kf_kernel_layout(launch->kernel)->parameter_bytes);
     if (status) return kf_annotate(status, "%s", launch->where);
@@ -79,14 +78,14 @@ static kf_status queue_launches(const stage *self, const launch_order *order, kf
 }
 
 kf_status stage_reset(const stage *self) {
-  VECTOR_FOR (buffer, self->job.buffers) KF_TRY(kf_fill(self->queue, buffer->memory, "", 1, buffer->bytes));
+  EACH (buffer, self->job.buffers) KF_TRY(kf_fill(self->queue, buffer->memory, "", 1, buffer->bytes));
   KF_TRY(queue_launches(self, &self->job.setup, self->queue));
   return kf_queue_wait(self->queue);
 }
 
 kf_status stage_queue(const stage *self, kf_queue *queue) {
   KF_TRY(queue_launches(self, &self->job.order, queue));
-  VECTOR_FOR (buffer, self->job.buffers)
+  EACH (buffer, self->job.buffers)
     if (buffer->scratch) KF_TRY(kf_discard(queue, buffer->memory, buffer->bytes));
   return KF_OK;
 }

@@ -20,7 +20,7 @@ typedef struct watched {
 } watched;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static VECTOR(watched) allocations;
+static LIST(watched) allocations;
 static uint64_t allocation_count, work_count;
 static bool is_busy;
 static CUstream busy_stream; /* ALL_STREAMS for several */
@@ -46,7 +46,7 @@ static void look_at_exit(void) {
   if (!board) return;
   {
     LOCKED(&lock);
-    VECTOR_REMOVE_IF(memory, allocations, memory->is_registered); /* perhaps on the stack of main */
+    REMOVE_IF(memory, allocations, memory->is_registered); /* perhaps on the stack of main */
   }
   host_memory_remove(NULL);
 }
@@ -55,13 +55,13 @@ void host_memory_add(const void *start, size_t size, bool is_registered) {
   board->has_host_memory = true;
   if (!board->orders.checks || !size) return;
   LOCKED(&lock);
-  VECTOR_REMOVE_IF(old, allocations,
-                   ranges_overlap((uintptr_t)old->start, old->source.size, (uintptr_t)start, size));
+  REMOVE_IF(old, allocations,
+            ranges_overlap((uintptr_t)old->start, old->source.size, (uintptr_t)start, size));
   watched added = {.start = start,
                    .source = {.channel = PROBE_HOST_MEMORY, .allocation = ++allocation_count, .size = size},
                    .is_registered = is_registered,
                    .seen_after = work_count};
-  if ((allocation_count == 1 && atexit(look_at_exit)) || !VECTOR_PUSH(allocations, added))
+  if ((allocation_count == 1 && atexit(look_at_exit)) || !TRY_PUSH(allocations, added))
     probe_note("Some pinned or managed memory could not be followed, and was not compared.");
 }
 
@@ -76,7 +76,7 @@ void host_memory_note_wait(CUstream stream) {
   LOCKED(&lock);
   if (!is_busy || (stream != ALL_STREAMS && canonical(stream) != busy_stream)) return;
   is_busy = false;
-  VECTOR_FOR (memory, allocations) {
+  EACH (memory, allocations) {
     uint64_t waits = ++memory->waits;
     if (waits * memory->source.size <= budget_bytes || !(waits & (waits - 1)))
       look(memory);
@@ -87,7 +87,7 @@ void host_memory_note_wait(CUstream stream) {
 
 static bool has_news(const void *start) {
   LOCKED(&lock);
-  VECTOR_FOR (memory, allocations)
+  EACH (memory, allocations)
     if ((!start || memory->start == start) && memory->seen_after != work_count) return true;
   return false;
 }
@@ -95,7 +95,7 @@ static bool has_news(const void *start) {
 void host_memory_remove(const void *start) {
   bool is_idle = has_news(start) && (settle_to_wait("the freeing of memory"), !cuda.cuCtxSynchronize());
   LOCKED(&lock);
-  VECTOR_FOR (memory, allocations)
+  EACH (memory, allocations)
     if (is_idle && (!start || memory->start == start)) look(memory);
-  VECTOR_REMOVE_IF(memory, allocations, !start || memory->start == start);
+  REMOVE_IF(memory, allocations, !start || memory->start == start);
 }
