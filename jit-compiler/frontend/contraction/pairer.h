@@ -49,5 +49,7 @@ void scales_decide(const pairer *p, pairing *decision);
 
 /* sinking.c: finds the instructions that ptxas could compute again, and those that it may want to. */
 void sinking_find(pairer *p);
+/* Each use lies two steps or more down the tree of dominators, and all take the same first step. */
+bool sinking_has_distant_uses(const ptxas_blocks *blocks, LLVMValueRef value, bool besides_near_ones);
 
 #endif

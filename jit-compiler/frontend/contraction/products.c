@@ -109,13 +109,14 @@ static bool offer_to_sum(pairer *p, product *offered, route by) {
   return !is_doubled;
 }
 
-/* Whether a sum in the product's own block computes the same as this one, which ptxas may then drop. */
+/* Whether a sum in the product's own block computes the same as this one, which ptxas may then drop, or is
+ * another turn of it, which ptxas may contract alike. */
 static bool repeats_near_sum(const pairer *p, const product *offered, LLVMValueRef user, route_list routes) {
   arithmetic a = arithmetic_of(user);
   for (int i = 0; i < routes.count; i++) {
     LLVMValueRef other = LLVMGetUser(routes.at[i].use);
     arithmetic b = arithmetic_of(other);
-    if (ptxas_blocks_share(&p->blocks, other, offered->instruction) && arithmetic_may_be_alike(&a, &b))
+    if (ptxas_blocks_share(&p->blocks, other, offered->instruction) && (arithmetic_may_be_alike(&a, &b) || arithmetic_position(other) == arithmetic_position(user)))
       return true;
   }
   return false;
@@ -126,16 +127,17 @@ static bool is_near(const pairer *p, const product *offered, LLVMValueRef user, 
          (p->is_eager && repeats_near_sum(p, offered, user, routes));
 }
 
-/* Then the product is computed again too, and that copy serves the other blocks. */
-static bool has_repeated_user(const pairer *p, const product *offered, route_list routes) {
-  for (int i = 0; i < routes.count && ir_map_get(p->repeatable, offered->instruction); i++)
-    if (ir_map_get(p->repeated, LLVMGetUser(routes.at[i].use))) return true;
-  return false;
+/* With one of its users, or for its distant ones. That copy then serves the other blocks. */
+static bool is_computed_again(const pairer *p, const product *offered, route_list routes) {
+  if (!ir_map_get(p->repeatable, offered->instruction)) return false;
+  EACH (by, routes)
+    if (ir_map_get(p->repeated, LLVMGetUser(by->use))) return true;
+  return offered->travels && sinking_has_distant_uses(&p->blocks, offered->instruction, true);
 }
 
 static void offer(pairer *p, product *offered, const arithmetic *origin) {
   route_list routes = routes_from(p, offered->instruction, false, origin->type);
-  bool is_repeated = has_repeated_user(p, offered, routes);
+  bool is_repeated = is_computed_again(p, offered, routes);
   int direct = routes.count; /* those that are added later lie behind a flushing copy */
   for (int i = 0; i < routes.count; i++) {
     route by = routes.at[i];

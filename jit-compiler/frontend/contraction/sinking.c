@@ -49,13 +49,13 @@ static void add_use_blocks(const ptxas_blocks *blocks, LLVMValueRef value, int_l
   }
 }
 
-/* Each use lies two steps or more down the tree of dominators, and all take the same first step. */
-static bool is_only_wanted_far_away(const ptxas_blocks *blocks, LLVMValueRef value) {
+bool sinking_has_distant_uses(const ptxas_blocks *blocks, LLVMValueRef value, bool besides_near_ones) {
   int own = ptxas_blocks_number(blocks, value), common = 0;
   int_list numbers = {0};
   bool far = true;
   add_use_blocks(blocks, value, &numbers);
   for (int i = 0; i < numbers.count; i++) {
+    if (besides_near_ones && numbers.at[i] == own) continue;
     far &= blocks->dominators.at[numbers.at[i]] > own;
     common = ptxas_blocks_common_dominator(blocks, common, numbers.at[i]);
   }
@@ -76,7 +76,7 @@ void sinking_find(pairer *p) {
   for (int i = blocks->instructions.count - 1; i >= 0; i--) {
     LLVMValueRef instruction = blocks->instructions.at[i];
     if (!ir_map_get(p->repeatable, instruction)) continue;
-    bool is_repeated = is_only_wanted_far_away(blocks, instruction);
+    bool is_repeated = sinking_has_distant_uses(blocks, instruction, false);
     IR_EACH_USE (use, instruction) is_repeated = is_repeated || ir_map_get(p->repeated, LLVMGetUser(use));
     if (is_repeated) ir_map_put(&p->repeated, instruction, instruction);
   }
