@@ -45,8 +45,8 @@ static void check_array(const region *r, const part *p, const array *a) {
     insist(a->lead + p->sweep.prefetch - a->tail <= MOST_SWEEP_ROWS_HELD, a->buffer,
            "a sweep holds too many rows");
   } else {
-    insist(a->bytes > 0 && a->holder != HELD_BY_CELL && a->shared == (a->holder == HELD_BY_BLOCK) && !a->load && !a->store &&
-               !has_marks(a),
+    insist(a->bytes > 0 && a->holder != HELD_BY_CELL && a->shared == (a->holder == HELD_BY_BLOCK) &&
+               !a->load && !a->store && !has_marks(a),
            a->buffer, "an array of slots needs bytes and a holder that suits its memory, and no more");
   }
   if (!a->shared) return;

@@ -39,7 +39,12 @@ typedef struct layout {
 } layout;
 
 /* How many of a visit's coordinates name whoever has a copy of an array of slots to itself. */
-typedef enum holder { HELD_BY_CELL, HELD_BY_BLOCK = AXES, HELD_BY_THREAD = FIRST_COUNTER, HELD_BY_TURN = REPEAT } holder;
+typedef enum holder {
+  HELD_BY_CELL,
+  HELD_BY_BLOCK = AXES,
+  HELD_BY_THREAD = FIRST_COUNTER,
+  HELD_BY_TURN = REPEAT
+} holder;
 
 typedef enum load_kind {
   LOAD_NOTHING,

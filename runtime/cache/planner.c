@@ -1,8 +1,8 @@
 /* Gets a plan that memory lacks: from the disk, or else from the compiler. */
 #include "device.h"
 
-#include "measure.h"
 #include "cache/shutdown.h"
+#include "measure.h"
 #include "support/file.h"
 #include <stdio.h>
 #include <unistd.h>

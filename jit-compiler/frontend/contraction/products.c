@@ -116,7 +116,8 @@ static bool repeats_near_sum(const pairer *p, const product *offered, LLVMValueR
   for (int i = 0; i < routes.count; i++) {
     LLVMValueRef other = LLVMGetUser(routes.at[i].use);
     arithmetic b = arithmetic_of(other);
-    if (ptxas_blocks_share(&p->blocks, other, offered->instruction) && (arithmetic_may_be_alike(&a, &b) || arithmetic_position(other) == arithmetic_position(user)))
+    if (ptxas_blocks_share(&p->blocks, other, offered->instruction) &&
+        (arithmetic_may_be_alike(&a, &b) || arithmetic_position(other) == arithmetic_position(user)))
       return true;
   }
   return false;
