@@ -31,6 +31,14 @@ function(add_fuzzer name)
     COMMAND ${KFUSE_LLVM_BIN}/clang -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -D_GNU_SOURCE
             -I. -Iinclude -Iruntime ${fuzzer_SOURCES} ${fuzzer_FLAGS} -o ${data}/fuzz-${name})
   add_custom_target(kfuse-fuzz-${name} ALL DEPENDS ${data}/fuzz-${name})
+  # Never built: it gives clang-tidy a command for the fuzzer's own file.
+  list(FILTER fuzzer_SOURCES INCLUDE REGEX "/fuzz_${name}.c$")
+  list(FILTER fuzzer_FLAGS INCLUDE REGEX "^-[ID]")
+  list(TRANSFORM fuzzer_FLAGS REPLACE "^-I([^/])" "-I${PROJECT_SOURCE_DIR}/\\1")
+  add_library(kfuse-fuzz-${name}-lint OBJECT EXCLUDE_FROM_ALL ${fuzzer_SOURCES})
+  target_include_directories(kfuse-fuzz-${name}-lint PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include
+                             ${PROJECT_SOURCE_DIR}/runtime)
+  target_compile_options(kfuse-fuzz-${name}-lint PRIVATE ${fuzzer_FLAGS})
   file(MAKE_DIRECTORY ${data}/${name}-corpus)
   add_test(NAME fuzz-${name} COMMAND ${data}/fuzz-${name} -seed=1 ${data}/${name}-corpus ${fuzzer_RUN})
 endfunction()

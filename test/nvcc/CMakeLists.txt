@@ -32,6 +32,8 @@ set_target_properties(kfuse-linked-to-driver PROPERTIES PREFIX "" SKIP_BUILD_RPA
 target_include_directories(kfuse-linked-to-driver SYSTEM PRIVATE ${KFUSE_CUDA_INCLUDE})
 target_link_libraries(kfuse-linked-to-driver PRIVATE kfuse-stand-in)
 
+set_target_properties(kfuse-preloaded kfuse-linked-to-driver PROPERTIES EXPORT_COMPILE_COMMANDS ON)
+
 foreach(device driver cuda)
   add_device_test(graph ${device} kfuse-graph-tests)
   if(TARGET kfuse-shim)

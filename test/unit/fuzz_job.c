@@ -21,7 +21,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     kf_status_free(job_pack_arguments(&parsed, launch, &layout, block));
   }
   EACH (index, parsed.order)
-    if (*index >= parsed.launches.count) abort();
+    if (*index >= (uint32_t)parsed.launches.count) abort();
   job_clear(&parsed);
   return 0;
 }
