@@ -160,6 +160,8 @@ static void run_stores(flow_state *now, const instance *first, const instance *e
         if (!s->writes || site_buffer(l, s) != target->buffer || place_of(it, s)->omitted) continue;
         bool goes = goes_to(now, it, s, target), is_sure = goes && s->must && s->movable;
         if (missing ? goes && !cause.why.reason : !goes) continue;
+        /* A fresh home stays so. Launches that run as recorded must pass even where isl would give up. */
+        if (!missing && target == &now->homes[target->buffer] && !target->stale) continue;
         isl_set *elements = reach_of(now, it, s, end - first > 1);
         if (!missing && target != &now->homes[target->buffer] && (is_sure || target->marks != HOME))
           target->changed = footprint_or(target->changed, elements);

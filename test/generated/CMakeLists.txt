@@ -38,3 +38,7 @@ foreach(name boundary-after-skipped-cells coalesced-border periodic-sweep)
     set_tests_properties(kept.${name} PROPERTIES PASS_REGULAR_EXPRESSION "cells a thread.*\npassed\n$")
   endif()
 endforeach()
+if(KFUSE_NVCC) # a lone launch, which only has to get a plan
+  add_test(NAME kept.border-too-involved COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/check_generated.py
+           ${PROJECT_BINARY_DIR} --replay ${CMAKE_CURRENT_SOURCE_DIR}/kept/border-too-involved)
+endif()
