@@ -6,7 +6,7 @@
 #include <math.h>
 
 enum { OPTION_RUNS = 512, OPTION_NO_TIMES, OPTION_COMPILE_SECONDS };
-enum { MORE_PLAIN_RUNS = 3, MOST_TIMED_RUNS = 1000, DEFAULT_COMPILE_SECONDS = 20 };
+enum { MORE_PLAIN_RUNS = 3, MOST_WARMINGS = 4, MOST_TIMED_RUNS = 1000, DEFAULT_COMPILE_SECONDS = 20 };
 enum { EXIT_DIFFERENT = 1, EXIT_TROUBLE = 2, EXIT_UNDECIDED = 3 };
 
 typedef struct request {
@@ -55,14 +55,25 @@ static bool is_explained(const judgement *found) {
   return found->bytes != DIFFERS && found->status != DIFFERS;
 }
 
+/* A pause ends a region. On a busy machine a short program's regions can therefore differ from those that the
+ * run before it had planned, so that nothing fuses by mere chance. */
+static kf_status warm_and_check(const testbed *bed, const request *wanted, comparison *done) {
+  const probe_orders warming = {.checks = true, .compiler_seconds = wanted->compile_seconds};
+  for (int i = 0; i < MOST_WARMINGS; i++) {
+    done->checked = 0;
+    KF_TRY(add_run(bed, &warming, done, NULL));
+    KF_TRY(add_run(bed, &(probe_orders){.checks = true}, done, &done->checked));
+    if (LAST(done->runs)->board.fused || LAST(done->runs)->board.held < 2) break;
+  }
+  return KF_OK;
+}
+
 static kf_status make_runs(const testbed *bed, const request *wanted, comparison *done) {
   const probe_orders plain_check = {.is_plain = true, .checks = true};
   int timed_runs = wanted->is_untimed ? 0 : (int)wanted->timed_runs;
   KF_TRY(add_run(bed, &plain_check, done, NULL));
   if (timed_runs) KF_TRY(add_run(bed, &(probe_orders){0}, done, &done->first));
-  KF_TRY(
-      add_run(bed, &(probe_orders){.checks = true, .compiler_seconds = wanted->compile_seconds}, done, NULL));
-  KF_TRY(add_run(bed, &(probe_orders){.checks = true}, done, &done->checked));
+  KF_TRY(warm_and_check(bed, wanted, done));
   for (int i = 0; i < timed_runs; i++) {
     KF_TRY(add_run(bed, NULL, done, &done->bare));
     KF_TRY(add_run(bed, &(probe_orders){.is_plain = true}, done, &done->plain));
@@ -92,7 +103,7 @@ int compare_command(int argc, char **argv) {
   static const struct argp_option accepted[] = {
       JSON_OPTION,
       {"runs", OPTION_RUNS, "N", 0, "take the best of N plain and warm times (default: 1)", 0},
-      {"no-times", OPTION_NO_TIMES, NULL, 0, "only compare the results, in three runs", 0},
+      {"no-times", OPTION_NO_TIMES, NULL, 0, "only compare the results, in three runs or more", 0},
       {"compile-seconds", OPTION_COMPILE_SECONDS, "N", 0,
        "give the compiler this long to warm the cache (default: 20)", 0},
       {0}};
