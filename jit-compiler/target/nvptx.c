@@ -60,7 +60,8 @@ static kf_status lower(kfjit *jit, LLVMModuleRef ir, kfjit_code *code) {
     KF_TRY(kfjit_run_passes(jit, ir, "function(scalarizer)"));
   kfjit_hide_constants(ir);
   kfjit_lower_packed_atomics(jit, ir);
-  return kfjit_emit(jit, ir, LLVMAssemblyFile, code);
+  KF_TRY(kfjit_emit(jit, ir, LLVMAssemblyFile, code));
+  return kfjit_narrow_stores(code);
 }
 
 const kfjit_target kfjit_nvptx_target = {.name = "nvptx",

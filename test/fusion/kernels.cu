@@ -48,6 +48,12 @@ KERNEL increment_backward(u32 *end, int n) {
 KERNEL increment_from(u32 *shifted, int first, int n) {
   if (gid() < n) shifted[first + gid()]++;
 }
+KERNEL low_bits(const u32 *in, u32 *words, unsigned short *halves, unsigned char *bytes, int n) {
+  if (gid() >= n) return;
+  words[gid()] = __double_as_longlong(in[gid()] * 3.0);
+  bytes[gid()] = __float_as_uint(in[gid()] >> 8);
+  halves[gid()] = __float_as_uint(in[gid()] >> 9);
+}
 KERNEL trap_if(int wanted) {
   if (wanted) __trap();
 }

@@ -209,3 +209,13 @@ TEST(a_kernel_that_stays_text_keeps_its_version_and_shares_the_variables) {
   OK(kf_queue_wait(f.queue));
   assert_int_equal(value, has_gpu ? 19 : 8);
 }
+
+TEST(the_low_bits_of_a_float_are_stored_as_they_are) {
+  OK(KF_LAUNCH(f.queue, kernel("low_bits"), RANGE, f.x, f.t, f.u, f.o, (int)N));
+  const uint32_t *words = download(f.t);
+  for (int i = 0; i < N; i++) assert_memory_equal(&words[i], &(double){input(i) * 3.0}, sizeof *words);
+  const uint16_t *halves = (const uint16_t *)download(f.u);
+  for (int i = 0; i < N; i++) assert_memory_equal(&halves[i], &(float){input(i) >> 9}, sizeof *halves);
+  const uint8_t *bytes = (const uint8_t *)download(f.o);
+  for (int i = 0; i < N; i++) assert_memory_equal(&bytes[i], &(float){input(i) >> 8}, sizeof *bytes);
+}

@@ -1,0 +1,61 @@
+/* LLVM stores the low bits of a register by naming the whole register in a narrow store. If a floating-point
+ * instruction made that register, ptxas converts its value to an integer instead: the low word of 2.0 comes
+ * out as 2. So each such register first goes through a cvt, which ptxas always takes for bits.
+ *
+ * This works on the text, because the back end makes such stores by itself when it splits a wide one. */
+#include "frontend/ir.h"
+#include "target/target.h"
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Of one of LLVM's registers, by its name; 0 for any other operand. */
+static int register_bits(const char *name) {
+  if (ir_skip(name, "%rd")) return 64;
+  if (ir_skip(name, "%rs")) return 16;
+  return ir_skip(name, "%r") && isdigit((unsigned char)name[2]) ? 32 : 0;
+}
+
+/* Of each value that the line stores, or 0. The type ends the opcode. */
+static int stored_bits(const char *line) {
+  const char *end = ir_skip(line, "\tst.") ? line + 1 + strcspn(line + 1, " \t\n") : line;
+  while (end > line && isdigit((unsigned char)end[-1])) end--;
+  return end > line ? (int)strtol(end, NULL, 10) : 0;
+}
+
+static void copy_line(FILE *out, const char *line, const char *end) {
+  enum { MOST_VALUES = 8 };
+  const char *wide[MOST_VALUES], *rest = line;
+  int bits = stored_bits(line), count = 0;
+  for (const char *at = bits ? memchr(line, ']', end - line) : NULL; at && at < end && count < MOST_VALUES;
+       at++)
+    if (register_bits(at) > bits) wide[count++] = at;
+  for (int i = 0; i < count; i++) {
+    int held = register_bits(wide[i]);
+    fprintf(out, "%s\t.reg .b%d %%low%d;\n\tcvt.u%d.u%d \t%%low%d, %.*s;\n", i ? "" : "\t{\n", held, i, bits,
+            held, i, (int)strcspn(wide[i], ",};"), wide[i]);
+  }
+  for (int i = 0; i < count; i++) {
+    fprintf(out, "%.*s%%low%d", (int)(wide[i] - rest), rest, i);
+    rest = wide[i] + strcspn(wide[i], ",};");
+  }
+  fprintf(out, "%.*s%s", (int)(end - rest), rest, count ? "\t}\n" : "");
+}
+
+kf_status kfjit_narrow_stores(kfjit_code *ptx) {
+  char *text = NULL;
+  size_t size = 0;
+  FILE *out = open_memstream(&text, &size);
+  for (const char *line = ptx->bytes, *end; out && *line; line = end) {
+    end = strchrnul(line, '\n');
+    end += *end == '\n';
+    copy_line(out, line, end);
+  }
+  bool failed = !out || ferror(out);
+  failed |= (out && fclose(out)) || !text;
+  free(ptx->bytes);
+  if (failed) free(text);
+  *ptx = failed ? (kfjit_code){0} : (kfjit_code){.bytes = text, .size = size};
+  return failed ? kf_out_of_memory() : KF_OK;
+}
