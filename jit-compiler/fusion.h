@@ -32,6 +32,9 @@ typedef struct kfjit_discard {
 typedef struct kfjit_region {
   const kfjit_launch *launches;
   const uint64_t *values; /* the bits of each field, zero-extended */
+  /* For each value: it is an integer that changes from turn to turn, so the plan should not rest on it. May
+   * be NULL. Only planning reads this. */
+  const bool *is_counter;
   const kfjit_discard *discards;
   uint32_t launch_count, value_count, discard_count;
   kfjit_vouch vouch;
@@ -95,6 +98,9 @@ typedef struct kfjit_word {
 typedef struct kfjit_step {
   bool fused;        /* otherwise launches[0] runs as it was recorded */
   bool starts_early; /* it waits for the step before it by itself */
+  /* The steps before it run just the launches before its first, and leave nothing in the workspace. So the
+   * plan may start here, if those launches have run in any other way. */
+  bool is_entry;
   kfjit_key code;
   uint32_t blocks, threads, shared; /* a one-dimensional launch, with dynamic shared bytes */
   uint32_t word_count, launch_count;
@@ -130,8 +136,9 @@ typedef struct kfjit_plan {
   uint64_t workspace_bytes;            /* aligned to 256; its contents matter only while the steps run */
   struct kfjit_conditions *conditions; /* what the proof assumed */
   bool provisional;                    /* without the hurry, it may be better */
-  bool doubtful; /* it may not pay, and its launches can run safely on any data; the runtime clears this */
-  bool outrun;   /* for the runtime: the recorded launches were measured to be faster */
+  double seconds, unfused_seconds;     /* estimates */
+  bool doubtful;                       /* it may be slower than the recorded launches */
+  bool can_rehearse;                   /* its launches can run safely on any data */
 } kfjit_plan;
 
 KF_MUST_USE kf_status kfjit_plan_create(kfjit *jit, const kfjit_region *region, const kfjit_options *options,

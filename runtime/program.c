@@ -1,8 +1,6 @@
 #include "program.h"
 
 const char *program_unfused_because(const program *runnable) {
-  if (runnable->plan && runnable->plan->plan && runnable->plan->plan->outrun)
-    return "timed on this device, the launches were faster unfused";
   if (runnable->plan) return runnable->plan->failure;
   const char *asked = runnable->request.unfused_because;
   return asked ? asked : "the fusion is being compiled in the background";

@@ -34,8 +34,7 @@ typedef struct program {
 
 /* The plan's steps, or NULL if the launches run as recorded. */
 static inline const kfjit_plan *program_plan(const program *runnable) {
-  const kfjit_plan *plan = runnable->plan ? runnable->plan->plan : NULL;
-  return plan && !plan->outrun ? plan : NULL;
+  return runnable->plan ? runnable->plan->plan : NULL;
 }
 /* NULL if there is a plan. */
 const char *program_unfused_because(const program *runnable);

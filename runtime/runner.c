@@ -25,7 +25,7 @@ kf_status runner_release_workspace(runner *self) {
 }
 
 static bool provide_workspace(runner *self, const cached_plan *plan) {
-  uint64_t bytes = plan && plan->plan && !plan->plan->outrun ? plan->plan->workspace_bytes : 0;
+  uint64_t bytes = plan && plan->plan ? plan->plan->workspace_bytes : 0;
   if (bytes <= self->workspace_bytes) return true;
   void *memory;
   if (!succeeded(runner_release_workspace(self)) ||
@@ -73,8 +73,7 @@ static plan_query query_for(const runner *self, const recording *record, request
   return (plan_query){.region = recording_region(record, self->device, wanted.vouch),
                       .always = wanted.always,
                       .hurried = wanted.hurried,
-                      .workspace_limit = workspace_limit,
-                      .to_time = wanted.in_background ? NULL : record};
+                      .workspace_limit = workspace_limit};
 }
 
 static kf_status obtain_plan(runner *self, const recording *record, request wanted, uint64_t workspace_limit,

@@ -128,6 +128,8 @@ static void search_for_plan(planning *it) {
       it->result = export_plan(&made.plan, it->steps, s.refusals.at, s.refusals.count);
       it->result->provisional = s.left_for_later;
       it->result->doubtful = is_doubtful(&s, &made);
+      it->result->can_rehearse = can_rehearse(s.region);
+      it->result->seconds = made.seconds, it->result->unfused_seconds = made.unfused_seconds;
       return;
     }
     bool fuses = false;

@@ -27,7 +27,7 @@ group_list find_groups(search *s);
 typedef struct assembly {
   plan plan;
   int_list *groups_of; /* for each kernel, those that have parts in it */
-  double seconds;
+  double seconds, unfused_seconds;
   bool moves_work; /* some part is not light */
 } assembly;
 
@@ -40,5 +40,6 @@ void explain_plan(search *s, const assembly *made, group_list groups);
 
 /* In doubt.c. Whether the plan should be timed against the recorded launches before it is trusted. */
 bool is_doubtful(const search *s, const assembly *made);
+bool can_rehearse(const region *r);
 
 #endif

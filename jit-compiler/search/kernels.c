@@ -103,6 +103,7 @@ assembly assemble_plan(search *s, group_list groups) {
     add_group(s, &bundles, g, (int)(g - groups.at));
     made.plan.workspace = MAX(made.plan.workspace, g->workspace);
   }
+  for (int l = 0; l < s->region->launches.count; l++) made.unfused_seconds += unfused_seconds(s, l);
   made.groups_of = NEW(int_list, bundles.count);
   EACH (it, bundles) {
     if (it->parts.count == 1 && groups.at[it->groups.at[0]].launches.count == 1)

@@ -2,7 +2,6 @@
 #include "device.h"
 
 #include "cache/shutdown.h"
-#include "measure.h"
 #include "support/file.h"
 #include <stdio.h>
 #include <unistd.h>
@@ -85,20 +84,6 @@ static void save(kf_device *device, const plan_query *query, const cached_plan *
   free(saved.bytes);
 }
 
-/* A plan from the background is not timed yet. Programs may be running it, so the verdict goes into a copy.
- */
-static bool copy_untimed(kf_device *device, const plan_query *query, cached_plan *entry) {
-  if (!query->to_time) return false;
-  plan_query untimed = *query;
-  untimed.to_time = NULL;
-  cached_plan *original = plan_find(device, &untimed);
-  kfjit_code saved;
-  bool copied = original && original->plan && succeeded(kfjit_plan_save(original->plan, &saved)) &&
-                unpack(device, saved, query, entry);
-  plan_release(original);
-  return copied;
-}
-
 static kf_status compile(kf_device *device, const plan_query *query, cached_plan *entry) {
   entry->specialized = query->specialization_is_paid || take_budget(&device->plans, &query->region);
   kfjit_options options = {.always = query->always,
@@ -126,15 +111,9 @@ static kf_status compile(kf_device *device, const plan_query *query, cached_plan
 
 static kf_status fill(kf_device *device, const plan_query *query, cached_plan *entry) {
   uint64_t slot;
-  bool is_saved = restore(device, query, entry, &slot);
-  if (!is_saved && !copy_untimed(device, query, entry))
-    KF_TRY(kf_annotate(compile(device, query, entry), "the JIT failed"));
-  if (entry->plan->doubtful && query->to_time) {
-    entry->plan->outrun = plan_is_outrun(device, query->to_time, entry);
-    entry->plan->doubtful = false;
-    is_saved = false; /* The copy on disk lacks the verdict. */
-  }
-  if (!is_saved) save(device, query, entry, slot);
+  if (restore(device, query, entry, &slot)) return KF_OK;
+  KF_TRY(kf_annotate(compile(device, query, entry), "the JIT failed"));
+  save(device, query, entry, slot);
   return KF_OK;
 }
 

@@ -51,8 +51,7 @@ void plan_cache_clear(kf_device *device) {
 }
 
 static bool serves(const kfjit_plan *plan, const plan_query *query) {
-  return (!plan->provisional || query->hurried) && (!plan->doubtful || !query->to_time) &&
-         kfjit_plan_holds(plan, &query->region);
+  return (!plan->provisional || query->hurried) && kfjit_plan_holds(plan, &query->region);
 }
 
 cached_plan *plan_find(kf_device *device, const plan_query *query) {
@@ -69,7 +68,7 @@ cached_plan *plan_find(kf_device *device, const plan_query *query) {
   return found;
 }
 
-/* Other plans for the same region are provisional or untimed, and make way. */
+/* Other plans for the same region are provisional, and make way. */
 void plan_cache_insert(plan_cache *cache, cached_plan *added, const kfjit_region *region) {
   LOCKED(&cache->lock);
   cached_plan *entry, *next;

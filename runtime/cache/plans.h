@@ -11,8 +11,7 @@ typedef struct plan_query {
   bool always, hurried;
   bool specialization_is_paid; /* by the provisional plan that this one replaces */
   uint64_t workspace_limit;
-  const struct recording *to_time; /* the region, if a doubtful plan may be timed on this thread */
-  const _Atomic bool *cancelled;   /* the background thread's flag; NULL on any other */
+  const _Atomic bool *cancelled; /* the background thread's flag; NULL on any other */
 } plan_query;
 
 /* A plan with its loaded code, or the memory of a failure, so that it is not repeated. */
