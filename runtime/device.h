@@ -1,5 +1,5 @@
-/* Locks are taken in this order: queues_lock, one queue's lock, the planner's, the plan cache's, and last
- * those of the code cache, the allocations and the resources. */
+/* Locks are taken in this order: queues_lock, one queue's lock, a plan's claim, the pool's, the plan cache's,
+ * and last those of the code cache, the allocations and the resources. */
 #ifndef KFUSE_RUNTIME_DEVICE_H
 #define KFUSE_RUNTIME_DEVICE_H
 

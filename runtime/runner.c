@@ -81,7 +81,7 @@ static kf_status obtain_plan(runner *self, const recording *record, request want
   plan_query query = query_for(self, record, wanted, workspace_limit);
   if ((*plan = plan_find(self->device, &query))) return KF_OK;
   if (wanted.in_background && (*plan = plan_load(self->device, &query))) return KF_OK;
-  if (wanted.in_background && background_request(self->device, record, &query)) return KF_OK;
+  if (wanted.in_background && background_request(self->device, record, &query, (urgency){0})) return KF_OK;
   return plan_make(self->device, &query, plan);
 }
 
@@ -112,7 +112,7 @@ static void ask_for_better_plan(runner *self, program *runnable) {
   later.hurried = false, later.in_background = true;
   plan_query query = query_for(self, &runnable->recording, later, runnable->plan->workspace_limit);
   query.specialization_is_paid = runnable->plan->specialized;
-  runnable->awaits_better_plan = background_request(self->device, &runnable->recording, &query);
+  runnable->awaits_better_plan = background_request(self->device, &runnable->recording, &query, (urgency){0});
 }
 
 static program *promote(runner *self, program *runnable) {

@@ -1,4 +1,4 @@
-/* For the benchmarks. */
+/* A clock, and statistics of its readings. */
 #ifndef KFUSE_SUPPORT_TIMING_H
 #define KFUSE_SUPPORT_TIMING_H
 

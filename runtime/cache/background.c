@@ -1,33 +1,32 @@
-/* A job is a copy of a region, and one thread for each device plans them in turn.
- *
- * Neither exit nor closing the device waits for that thread, since LLVM cannot be interrupted. They cancel
- * it, after which it touches only memory (see shutdown.h). Exit then ends it wherever it is. A closed
- * device's memory is freed by whichever of the two is done last. */
+/* A plan's job is a copy of its region. The hurried and the patient job for one region are twins, which may
+ * run at once. If the hurry cost nothing, the patient one would make the same plan, and is cancelled. */
 #include "device.h"
 
 #include "cache/assembler.h"
-#include "cache/shutdown.h"
 #include <utlist.h>
 
 /* A program whose regions never repeat must not pile up work. Those that do repeat ask again. */
-enum { MAX_JOBS = 8 };
-/* Enough for a cancelled thread to end, unless it is in LLVM. */
-enum { CLOSING_NANOSECONDS = 5000000 };
+enum { MAX_WAITING_JOBS = 32 };
 
 typedef struct extent {
   uint64_t base, size;
 } extent;
 
-typedef struct background_job {
-  struct background_job *prev, *next;
-  kfjit_key key;
+typedef struct plan_job {
+  pool_job job;
+  kfjit_key key, shape; /* the plan's key, with and without its counters */
   recording recording;
   plan_query query;
   LIST(extent) extents; /* as they were, since the region's memory may be freed before its turn */
-} background_job;
+  bool is_counter[];
+} plan_job;
+
+static plan_job *first_job(kf_device *device) {
+  return (plan_job *)device->background.lanes[LANE_PLANS].jobs;
+}
 
 static bool find_extent(void *context, uint64_t address, uint64_t *base, uint64_t *size) {
-  EACH (known, ((background_job *)context)->extents) {
+  EACH (known, ((plan_job *)context)->extents) {
     if (address - known->base >= known->size) continue;
     *base = known->base;
     *size = known->size;
@@ -36,189 +35,140 @@ static bool find_extent(void *context, uint64_t address, uint64_t *base, uint64_
   return false;
 }
 
-static void destroy_job(background_job *job) {
-  recording_release(&job->recording);
-  free(job->extents.at);
-  free(job);
+static void make_plan(kf_device *device, pool_job *job) {
+  plan_job *self = (plan_job *)job;
+  cached_plan *made = NULL;
+  if (!succeeded(plan_make(device, &self->query, &made))) return;
+  bool is_final = made->plan && !made->plan->provisional;
+  plan_release(made);
+  LOCKED(&pool_lock);
+  if (!is_final || !self->query.hurried || job->cancelled) return;
+  for (plan_job *twin = first_job(device); twin; twin = (plan_job *)twin->job.next)
+    if (keys_equal(twin->key, self->key) && !twin->query.hurried) twin->job.cancelled = true;
 }
 
-static background_job *create_job(kf_device *device, const recording *record, const plan_query *query) {
-  background_job *job = calloc(1, sizeof *job);
-  if (!job) return NULL;
-  bool complete = succeeded(recording_keep(&job->recording, record));
-  EACH (value, job->recording.values) {
+/* Planning reads no job's calls. */
+static void release_modules(pool_job *job) {
+  recording *record = &((plan_job *)job)->recording, holds_modules = {.calls = record->calls};
+  memset(&record->calls, 0, sizeof record->calls);
+  recording_release(&holds_modules);
+}
+
+static void free_parts(pool_job *job) {
+  recording_free(&((plan_job *)job)->recording);
+  free(((plan_job *)job)->extents.at);
+}
+
+static bool copy_region(plan_job *copy, kf_device *device, const recording *record, const plan_query *query) {
+  bool complete = succeeded(recording_keep(&copy->recording, record));
+  EACH (value, copy->recording.values) {
     extent known;
-    if (!find_extent(job, *value, &known.base, &known.size) &&
+    if (!find_extent(copy, *value, &known.base, &known.size) &&
         allocations_find_extent(device, *value, &known.base, &known.size))
-      complete &= TRY_PUSH(job->extents, known);
+      complete &= TRY_PUSH(copy->extents, known);
   }
-  if (!complete) {
-    destroy_job(job);
-    return NULL;
-  }
-  job->query = *query;
-  job->query.region = recording_region(&job->recording, device, query->region.vouch);
-  job->query.region.find_allocation = find_extent;
-  job->query.region.context = job;
-  job->query.cancelled = &device->background.cancelled;
-  return job;
+  copy->query = *query;
+  copy->query.region = recording_region(&copy->recording, device, query->region.vouch);
+  copy->query.region.find_allocation = find_extent;
+  copy->query.region.context = copy;
+  copy->query.region.is_counter =
+      query->region.is_counter ? memcpy(copy->is_counter, query->region.is_counter, query->region.value_count)
+                               : NULL;
+  copy->query.cancelled = &copy->job.cancelled;
+  return complete;
 }
 
-static pthread_mutex_t workers_lock = PTHREAD_MUTEX_INITIALIZER;
-static background *workers;
-static bool exiting;
-
-static void cancel_at_exit(void) {
-  {
-    LOCKED(&workers_lock);
-    exiting = true;
-    for (background *worker = workers; worker; worker = worker->next) worker->cancelled = true;
-  }
-  shutdown_wait_for_sections();
-}
-
-static void forget_in_child(void) {
-  workers_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-  workers = NULL;
-  shutdown_forget_sections();
-}
-
-static void watch_for_exit(void) {
-  exiting = pthread_atfork(NULL, NULL, forget_in_child) || atexit(cancel_at_exit);
-}
-
-/* A cancelled job stays in the list, since releasing its modules would call the plugin. */
-static void finish_job(background *worker, background_job *done) {
-  UNLESS_CANCELLED(&worker->cancelled);
-  {
-    LOCKED(&worker->lock);
-    DL_DELETE(worker->jobs, done);
-    worker->version++;
-  }
-  destroy_job(done);
-}
-
-/* Gives NULL once the thread has let go of the device, and then what is left for it to call. */
-static background_job *next_job(background *worker, void (**epilogue)(kf_device *)) {
-  LOCKED(&worker->lock);
-  while (worker->retired.count) {
-    kfjit_module *module = worker->retired.at[--worker->retired.count];
-    pthread_mutex_unlock(&worker->lock);
-    kfjit_module_destroy(module);
-    pthread_mutex_lock(&worker->lock);
-  }
-  if (worker->jobs && !worker->cancelled) return worker->jobs;
-  pthread_mutex_lock(&workers_lock);
-  DL_DELETE(workers, worker);
-  pthread_mutex_unlock(&workers_lock);
-  *epilogue = worker->epilogue;
-  worker->is_running = false;
-  pthread_cond_broadcast(&worker->idle);
+static plan_job *find_job(kf_device *device, kfjit_key key, const plan_query *query) {
+  for (plan_job *it = first_job(device); it; it = (plan_job *)it->job.next)
+    if (keys_equal(it->key, key) && it->query.hurried == query->hurried &&
+        it->query.wants_provisional == query->wants_provisional && !it->job.cancelled)
+      return it;
   return NULL;
 }
 
-static void release_closed_device(kf_device *device, void (*epilogue)(kf_device *)) {
-  background_job *job, *next;
-  DL_FOREACH_SAFE (device->background.jobs, job, next) destroy_job(job);
-  free((void *)device->background.retired.at);
-  epilogue(device);
-}
-
-static void *work(void *context) {
-  kf_device *device = context;
-  void (*epilogue)(kf_device *) = NULL;
-  for (background_job *job; (job = next_job(&device->background, &epilogue));) {
-    cached_plan *plan = NULL;
-    if (succeeded(plan_make(device, &job->query, &plan))) plan_release(plan);
-    finish_job(&device->background, job);
-  }
-  if (epilogue) release_closed_device(device, epilogue);
-  return NULL;
-}
-
-static void await_thread(background *worker) {
-  while (worker->is_running) pthread_cond_wait(&worker->idle, &worker->lock);
-}
-
-/* False if that failed. An exiting process gets no thread, and needs none. */
-static bool start(kf_device *device) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  background *worker = &device->background;
-  pthread_once(&once, watch_for_exit);
-  LOCKED(&workers_lock);
-  if (exiting) return true;
-  if (!start_thread(&worker->thread, work, device)) return false;
-  pthread_detach(worker->thread);
-  DL_APPEND(workers, worker);
-  return worker->is_running = true;
-}
-
-bool background_request(kf_device *device, const recording *record, const plan_query *query) {
-  background *worker = &device->background;
+bool background_is_planning(kf_device *device, const plan_query *query) {
   kfjit_key key = plan_key(query);
-  assembler_open(device); /* here, so that its exit handler cannot come into being during exit */
-  LOCKED(&worker->lock);
-  if (worker->cancelled) return true;
-  size_t count = 0;
-  for (const background_job *job = worker->jobs; job; job = job->next)
-    if (keys_equal(job->key, key) || ++count == MAX_JOBS) return true;
-  background_job *job = create_job(device, record, query);
-  if (!job) return false;
-  if (!worker->is_running && !start(device)) {
-    destroy_job(job);
-    return false;
+  LOCKED(&pool_lock);
+  return find_job(device, key, query);
+}
+
+/* Moves to `dropped` the jobs that make way for a new one. False if it is the new one that must. */
+static bool make_room(kf_device *device, kfjit_key key, kfjit_key shape, urgency how, pool_job **dropped) {
+  pool_job **jobs = &device->background.lanes[LANE_PLANS].jobs, *least = NULL, *job, *next;
+  int waiting = 0;
+  DL_FOREACH_SAFE (*jobs, job, next) {
+    const plan_job *it = (plan_job *)job;
+    if (job->is_started) continue;
+    if (job->urgency.is_speculative && keys_equal(it->shape, shape) && !keys_equal(it->key, key)) {
+      DL_DELETE(*jobs, job);
+      DL_APPEND(*dropped, job);
+      continue;
+    }
+    waiting++;
+    if (!least || !is_more_urgent(job->urgency, least->urgency)) least = job;
   }
-  job->key = key;
-  DL_APPEND(worker->jobs, job);
+  if (waiting < MAX_WAITING_JOBS) return true;
+  if (!is_more_urgent(how, least->urgency)) return false;
+  DL_DELETE(*jobs, least);
+  DL_APPEND(*dropped, least);
   return true;
 }
 
-static bool retire(background *worker, kfjit_module *module) {
-  LOCKED(&worker->lock);
-  if (worker->is_running && TRY_PUSH(worker->retired, module)) return true;
-  /* Only a cancelled job can still be using a module that it does not hold. */
-  if (worker->cancelled && !pthread_equal(worker->thread, pthread_self())) await_thread(worker);
+static bool request(kf_device *device, const recording *record, const plan_query *query, urgency how,
+                    pool_job **dropped) {
+  plan_query without_counters = *query;
+  without_counters.region.is_counter = NULL;
+  kfjit_key key = plan_key(query), shape = plan_key(&without_counters);
+  LOCKED(&pool_lock);
+  if (pool_is_closed(device)) return true;
+  plan_job *job = find_job(device, key, query);
+  if (job) {
+    job->job.urgency = how;
+    pool_reconsider(device, LANE_PLANS);
+    return true;
+  }
+  if (!make_room(device, key, shape, how, dropped)) return true;
+  if (!(job = calloc(1, sizeof *job + query->region.value_count))) return false;
+  job->job =
+      (pool_job){.run = make_plan, .let_go = release_modules, .free_parts = free_parts, .urgency = how};
+  job->key = key;
+  job->shape = shape;
+  if (copy_region(job, device, record, query) && pool_add(device, LANE_PLANS, &job->job)) return true;
+  DL_APPEND(*dropped, &job->job);
   return false;
 }
 
-void background_destroy_module(kf_device *device, kfjit_module *module) {
-  if (!retire(&device->background, module)) kfjit_module_destroy(module);
+bool background_request(kf_device *device, const recording *record, const plan_query *query, urgency how) {
+  assembler_open(device); /* here, so that its exit handler cannot come into being during exit */
+  pool_job *dropped = NULL, *job, *next;
+  bool is_pending = request(device, record, query, how, &dropped);
+  DL_FOREACH_SAFE (dropped, job, next) pool_destroy_job(job);
+  return is_pending;
 }
 
-bool kf_device_is_compiling(kf_device *device) {
-  if (!device) return false;
-  LOCKED(&device->background.lock);
-  return device->background.is_running;
+typedef struct write_job {
+  pool_job job;
+  kfjit_key key;
+  size_t size;
+  char bytes[];
+} write_job;
+
+static void write_entry(kf_device *device, pool_job *job) {
+  write_job *self = (write_job *)job;
+  disk_cache_write(&device->disk, self->key, &(kfjit_code){self->bytes, self->size});
 }
 
-void kf_device_wait_for_compiler(kf_device *device) {
-  if (!device) return;
-  LOCKED(&device->background.lock);
-  await_thread(&device->background);
+static bool add_write(kf_device *device, pool_job *job) {
+  LOCKED(&pool_lock);
+  return !pool_is_closed(device) && pool_add(device, LANE_WRITES, job);
 }
 
-void background_cancel(kf_device *device) {
-  background *worker = &device->background;
-  worker->cancelled = true;
-  if (kf_device_is_compiling(device)) shutdown_wait_for_sections();
-  /* Nobody changes the list any more, and planning reads no job's calls. */
-  for (background_job *job = worker->jobs; job; job = job->next) {
-    recording holds_modules = {.calls = job->recording.calls};
-    memset(&job->recording.calls, 0, sizeof job->recording.calls);
-    recording_release(&holds_modules);
-  }
-}
-
-static bool hand_over(background *worker, void (*epilogue)(kf_device *)) {
-  struct timespec deadline = monotonic_deadline(CLOSING_NANOSECONDS);
-  LOCKED(&worker->lock);
-  while (worker->is_running &&
-         !pthread_cond_clockwait(&worker->idle, &worker->lock, CLOCK_MONOTONIC, &deadline))
-    continue;
-  if (worker->is_running) worker->epilogue = epilogue;
-  return worker->is_running;
-}
-
-void background_finish(kf_device *device, void (*epilogue)(kf_device *)) {
-  if (!hand_over(&device->background, epilogue)) release_closed_device(device, epilogue);
+void background_write(kf_device *device, kfjit_key key, const void *bytes, size_t size) {
+  write_job *job = device->disk.folder ? malloc(sizeof *job + size) : NULL;
+  if (!job) return;
+  *job = (write_job){.job.run = write_entry, .key = key, .size = size};
+  memcpy(job->bytes, bytes, size);
+  if (add_write(device, &job->job)) return;
+  write_entry(device, &job->job);
+  free(job);
 }

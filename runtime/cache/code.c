@@ -89,7 +89,8 @@ cached_code *code_cache_take(const code_client *client, kfjit_key key) {
   cached_code *found = find_loaded(client, key);
   kfjit_code saved;
   if (found || !disk_cache_read(&client->device->disk, key, &saved)) return found;
-  kf_status_free(assemble_and_enter(client, key, &saved, &found));
+  bool must_assemble = device_is_cuda(client->device) && !is_machine_code(&saved);
+  if (!must_assemble || !client->cannot_wait) kf_status_free(assemble_and_enter(client, key, &saved, &found));
   free(saved.bytes);
   return found;
 }

@@ -22,10 +22,11 @@ typedef struct code_cache {
   _Atomic size_t count, compiled;
 } code_cache;
 
-/* Who asks: `cancelled` is the background thread's flag, or NULL. */
+/* Who asks. */
 typedef struct code_client {
   kf_device *device;
-  const _Atomic bool *cancelled;
+  const _Atomic bool *cancelled; /* a background job's flag, or NULL */
+  bool cannot_wait;              /* so PTX on disk counts as missing */
 } code_client;
 
 /* A reference to code in memory, or else on disk; NULL if it is in neither. */

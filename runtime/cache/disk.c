@@ -39,11 +39,6 @@ static bool locate(const disk_cache *cache, kfjit_key *key, const char *suffix, 
                                    cache->folder, key->high, key->low, suffix) < PATH_MAX;
 }
 
-bool disk_cache_has(const disk_cache *cache, kfjit_key key) {
-  char path[PATH_MAX];
-  return locate(cache, &key, "", path) && access(path, F_OK) == 0;
-}
-
 bool disk_cache_read(const disk_cache *cache, kfjit_key key, kfjit_code *entry) {
   char path[PATH_MAX], *bytes;
   size_t size;

@@ -1,4 +1,7 @@
-/* Gets a plan that memory lacks: from the disk, or else from the compiler. */
+/* Gets a plan that memory lacks: from the disk, or else from the compiler.
+ *
+ * The saved plans of one key fill numbered slots from the first on, so a search ends at the first empty one.
+ */
 #include "device.h"
 
 #include "cache/shutdown.h"
@@ -8,13 +11,14 @@
 
 enum {
   MOST_PLAN_BYTES = 64 << 20,
-  SAVED_PLANS_PER_KEY = 8,
+  SAVED_PLANS_PER_KEY = 16,
   /* For each sequence of kernels. Later sizes share code that takes them as arguments. */
   SPECIALIZED_PLANS = 3
 };
 
 static bool take_budget(plan_cache *cache, const kfjit_region *region) {
   kfjit_key kernels = hash_kernels(region);
+  LOCKED(&cache->lock);
   __typeof__(*cache->budgets) *budget = &cache->budgets[kernels.high % KF_COUNT(cache->budgets)];
   if (budget->kernels != kernels.low) budget->kernels = kernels.low, budget->plans = 0;
   return budget->plans < SPECIALIZED_PLANS && ++budget->plans;
@@ -31,13 +35,12 @@ static void dump(void *context, const char *name, const char *text, size_t size)
   kf_status_free(status);
 }
 
-static kf_status attach_code(kf_device *device, const plan_query *query, cached_plan *entry) {
-  code_client client = {.device = device, .cancelled = query->cancelled};
+static kf_status attach_code(const code_client *client, cached_plan *entry) {
   const kfjit_plan *plan = entry->plan;
   if (!(entry->codes = calloc(plan->step_count + 1, sizeof *entry->codes))) return kf_out_of_memory();
   for (uint32_t i = 0; i < plan->step_count; i++) {
     if (!plan->steps[i].fused) continue;
-    if (!(entry->codes[i] = code_cache_take(&client, plan->steps[i].code)))
+    if (!(entry->codes[i] = code_cache_take(client, plan->steps[i].code)))
       return kf_fail(KF_INTERNAL, "the code of step %u is missing", i);
   }
   return KF_OK;
@@ -45,42 +48,69 @@ static kf_status attach_code(kf_device *device, const plan_query *query, cached_
 
 static kfjit_key slot_key(kfjit_key key, uint64_t slot) { return hash_more(key, &slot, sizeof slot); }
 
-static bool unpack(kf_device *device, kfjit_code saved, const plan_query *query, cached_plan *entry) {
-  kfjit_plan *plan = NULL;
-  if (succeeded(kfjit_plan_restore(saved.bytes, saved.size, &plan))) entry->plan = plan;
+/* False if the slot is empty. Otherwise `plan` is its plan if that holds for the region, or NULL. */
+static bool read_slot(kf_device *device, kfjit_key key, uint64_t slot, const kfjit_region *region,
+                      kfjit_plan **plan) {
+  kfjit_code saved;
+  if (!disk_cache_read(&device->disk, slot_key(key, slot), &saved)) return false;
+  if (!succeeded(kfjit_plan_restore(saved.bytes, saved.size, plan))) *plan = NULL;
   free(saved.bytes);
-  if (entry->plan && kfjit_plan_holds(entry->plan, &query->region) &&
-      succeeded(attach_code(device, query, entry)))
-    return true;
-  plan_drop(entry);
-  return false;
+  if (*plan && !kfjit_plan_holds(*plan, region)) kfjit_plan_destroy(*plan), *plan = NULL;
+  return true;
 }
 
-/* Sets `slot` to the one that holds a plan for the region, even if that will not do. */
-static bool restore(kf_device *device, const plan_query *query, cached_plan *entry, uint64_t *slot) {
-  for (*slot = 0; *slot < SAVED_PLANS_PER_KEY; ++*slot) {
-    kfjit_code saved;
-    if (!disk_cache_read(&device->disk, slot_key(entry->key, *slot), &saved) ||
-        !unpack(device, saved, query, entry))
-      continue;
-    if (entry->plan->provisional && !query->hurried) plan_drop(entry);
-    device->plans.restored += entry->plan != NULL;
-    break;
-  }
+/* Takes `plan`, which may be NULL. */
+static bool try_plan(const code_client *client, cached_plan *entry, kfjit_plan *plan) {
+  entry->plan = plan;
+  if (plan && !succeeded(attach_code(client, entry))) plan_drop(entry);
   return entry->plan;
 }
 
-/* Into `slot`, or with none into a free one, or else over one that the plan's own bytes pick. */
-static void save(kf_device *device, const plan_query *query, const cached_plan *entry, uint64_t slot) {
+static bool restore(const code_client *client, const plan_query *query, cached_plan *entry) {
+  kfjit_plan *plan, *second_best = NULL;
+  for (uint64_t slot = 0; !entry->plan && slot < SAVED_PLANS_PER_KEY; slot++) {
+    if (!read_slot(client->device, entry->key, slot, &query->region, &plan)) break;
+    int fit = plan ? plan_fit(plan, query) : 0;
+    if (fit == BEST_FIT)
+      try_plan(client, entry, plan);
+    else if (fit && !second_best)
+      second_best = plan;
+    else
+      kfjit_plan_destroy(plan);
+  }
+  if (entry->plan)
+    kfjit_plan_destroy(second_best);
+  else if (!try_plan(client, entry, second_best))
+    return false;
+  client->device->plans.restored++;
+  return true;
+}
+
+/* The slot of the plan that this one supersedes, or an empty one, or else the one that `lot` picks. */
+static uint64_t choose_slot(kf_device *device, const plan_query *query, const cached_plan *entry,
+                            uint64_t lot) {
+  uint64_t picked = lot % SAVED_PLANS_PER_KEY, spared = SAVED_PLANS_PER_KEY;
+  for (uint64_t slot = 0; slot < SAVED_PLANS_PER_KEY; slot++) {
+    kfjit_plan *there;
+    if (!read_slot(device, entry->key, slot, &query->region, &there)) return slot;
+    if (!there) continue;
+    bool is_superseded = there->provisional == entry->plan->provisional;
+    kfjit_plan_destroy(there);
+    if (is_superseded) return slot;
+    spared = slot;
+  }
+  return (picked + (picked == spared)) % SAVED_PLANS_PER_KEY;
+}
+
+static void save(kf_device *device, const plan_query *query, const cached_plan *entry) {
   UNLESS_CANCELLED(query->cancelled);
   kfjit_code saved;
   if (!device->disk.folder || !succeeded(kfjit_plan_save(entry->plan, &saved))) return;
-  if (slot == SAVED_PLANS_PER_KEY) {
-    slot = 0;
-    while (slot < SAVED_PLANS_PER_KEY && disk_cache_has(&device->disk, slot_key(entry->key, slot))) slot++;
-  }
-  if (slot == SAVED_PLANS_PER_KEY) slot = hash_bytes(saved.bytes, saved.size).low % SAVED_PLANS_PER_KEY;
+  key_claim slots = {.key = entry->key};
+  claim_take(&device->plans.claims, &slots);
+  uint64_t slot = choose_slot(device, query, entry, hash_bytes(saved.bytes, saved.size).low);
   disk_cache_write(&device->disk, slot_key(entry->key, slot), &saved);
+  claim_release(&device->plans.claims, &slots);
   free(saved.bytes);
 }
 
@@ -106,14 +136,13 @@ static kf_status compile(kf_device *device, const plan_query *query, cached_plan
   KF_TRY(status);
   entry->plan = plan;
   device->plans.made++;
-  return attach_code(device, query, entry);
+  return attach_code(&client, entry);
 }
 
 static kf_status fill(kf_device *device, const plan_query *query, cached_plan *entry) {
-  uint64_t slot;
-  if (restore(device, query, entry, &slot)) return KF_OK;
+  if (restore(&(code_client){.device = device, .cancelled = query->cancelled}, query, entry)) return KF_OK;
   KF_TRY(kf_annotate(compile(device, query, entry), "the JIT failed"));
-  save(device, query, entry, slot);
+  save(device, query, entry);
   return KF_OK;
 }
 
@@ -127,7 +156,7 @@ static cached_plan *new_entry(const plan_query *query) {
 
 cached_plan *plan_load(kf_device *device, const plan_query *query) {
   cached_plan *entry = device->disk.folder ? new_entry(query) : NULL;
-  if (entry && restore(device, query, entry, &(uint64_t){0})) {
+  if (entry && restore(&(code_client){.device = device, .cannot_wait = true}, query, entry)) {
     plan_cache_insert(&device->plans, entry, &query->region);
     return entry;
   }
@@ -135,8 +164,7 @@ cached_plan *plan_load(kf_device *device, const plan_query *query) {
   return NULL;
 }
 
-kf_status plan_make(kf_device *device, const plan_query *query, cached_plan **made) {
-  LOCKED(&device->plans.planner_lock);
+static kf_status make(kf_device *device, const plan_query *query, cached_plan **made) {
   if ((*made = plan_find(device, query))) return KF_OK; /* made while this thread waited */
   cached_plan *entry = new_entry(query);
   if (!entry) return kf_out_of_memory();
@@ -154,4 +182,14 @@ kf_status plan_make(kf_device *device, const plan_query *query, cached_plan **ma
   if (lasting) plan_cache_insert(&device->plans, entry, &query->region);
   *made = entry;
   return KF_OK;
+}
+
+kf_status plan_make(kf_device *device, const plan_query *query, cached_plan **made) {
+  key_claim making = {.key = hash_more(plan_key(query), &query->hurried, sizeof query->hurried)};
+  claim_take(&device->plans.claims, &making);
+  pthread_rwlock_rdlock(&device->plans.planning);
+  kf_status status = make(device, query, made);
+  pthread_rwlock_unlock(&device->plans.planning);
+  claim_release(&device->plans.claims, &making);
+  return status;
 }

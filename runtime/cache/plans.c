@@ -21,6 +21,8 @@ kfjit_key plan_key(const plan_query *query) {
     shape.kernel = NULL;
     key = hash_more(key, &shape, sizeof shape);
   }
+  for (uint32_t i = 0; query->region.is_counter && i < query->region.value_count; i++)
+    if (query->region.is_counter[i]) key = hash_more(key, &i, sizeof i);
   return key;
 }
 
@@ -50,8 +52,9 @@ void plan_cache_clear(kf_device *device) {
   while (device->plans.entries) evict(&device->plans, device->plans.entries);
 }
 
-static bool serves(const kfjit_plan *plan, const plan_query *query) {
-  return (!plan->provisional || query->hurried) && kfjit_plan_holds(plan, &query->region);
+int plan_fit(const kfjit_plan *plan, const plan_query *query) {
+  if (plan->provisional == query->wants_provisional) return BEST_FIT;
+  return plan->provisional && query->hurried;
 }
 
 cached_plan *plan_find(kf_device *device, const plan_query *query) {
@@ -59,8 +62,13 @@ cached_plan *plan_find(kf_device *device, const plan_query *query) {
   kfjit_key key = plan_key(query);
   LOCKED(&cache->lock);
   cached_plan *found = NULL;
-  for (cached_plan *entry = cache->entries; entry && !(found && found->plan); entry = entry->next)
-    if (keys_equal(entry->key, key) && (!entry->plan || serves(entry->plan, query))) found = entry;
+  int best = 0;
+  for (cached_plan *entry = cache->entries; entry && best < BEST_FIT; entry = entry->next) {
+    if (!keys_equal(entry->key, key)) continue;
+    if (!entry->plan && !found && !query->wants_provisional) found = entry;
+    int fit = entry->plan ? plan_fit(entry->plan, query) : 0;
+    if (fit > best && kfjit_plan_holds(entry->plan, &query->region)) found = entry, best = fit;
+  }
   if (!found) return NULL;
   DL_DELETE(cache->entries, found);
   DL_PREPEND(cache->entries, found);
@@ -68,12 +76,13 @@ cached_plan *plan_find(kf_device *device, const plan_query *query) {
   return found;
 }
 
-/* Other plans for the same region are provisional, and make way. */
+/* A region keeps one provisional plan and one best plan, since timing may prefer either. */
 void plan_cache_insert(plan_cache *cache, cached_plan *added, const kfjit_region *region) {
   LOCKED(&cache->lock);
   cached_plan *entry, *next;
   DL_FOREACH_SAFE (cache->entries, entry, next) {
-    if (keys_equal(entry->key, added->key) && entry->plan && kfjit_plan_holds(entry->plan, region))
+    if (keys_equal(entry->key, added->key) && entry->plan && added->plan &&
+        entry->plan->provisional == added->plan->provisional && kfjit_plan_holds(entry->plan, region))
       evict(cache, entry);
   }
   added->references++;
@@ -87,7 +96,7 @@ void plan_cache_insert(plan_cache *cache, cached_plan *added, const kfjit_region
 }
 
 void plan_cache_shrink_code(kf_device *device) {
-  if (pthread_mutex_trylock(&device->plans.planner_lock)) return;
+  if (pthread_rwlock_trywrlock(&device->plans.planning)) return;
   code_cache_shrink(device);
-  pthread_mutex_unlock(&device->plans.planner_lock);
+  pthread_rwlock_unlock(&device->plans.planning);
 }

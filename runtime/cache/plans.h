@@ -3,15 +3,18 @@
 #ifndef KFUSE_RUNTIME_CACHE_PLANS_H
 #define KFUSE_RUNTIME_CACHE_PLANS_H
 
+#include "cache/claims.h"
 #include "cache/code.h"
 #include <pthread.h>
 
 typedef struct plan_query {
   kfjit_region region;
-  bool always, hurried;
-  bool specialization_is_paid; /* by the provisional plan that this one replaces */
+  bool always;
+  bool hurried;                /* a provisional plan will do, if the best one is not there */
+  bool wants_provisional;      /* only a provisional plan is found or loaded; needs `hurried` */
+  bool specialization_is_paid; /* by the provisional plan of the same region */
   uint64_t workspace_limit;
-  const _Atomic bool *cancelled; /* the background thread's flag; NULL on any other */
+  const _Atomic bool *cancelled; /* a background job's flag; NULL on the user's threads */
 } plan_query;
 
 /* A plan with its loaded code, or the memory of a failure, so that it is not repeated. */
@@ -27,11 +30,12 @@ typedef struct cached_plan {
 } cached_plan;
 
 typedef struct plan_cache {
-  pthread_mutex_t lock; /* for the entries */
+  pthread_mutex_t lock; /* for the entries and the budgets */
   cached_plan *entries; /* the latest first */
   _Atomic size_t count, made, restored;
 
-  pthread_mutex_t planner_lock; /* held while a plan is made */
+  claims claims;             /* on the plans that are being made or saved */
+  pthread_rwlock_t planning; /* each planner reads it, so a writer knows that there is none */
   struct {
     uint64_t kernels; /* a hash of the kernels alone */
     uint32_t plans;
@@ -46,13 +50,16 @@ cached_plan *plan_load(kf_device *device, const plan_query *query);
 /* Fails only for lack of host memory. A failure after the query was cancelled is not remembered. */
 KF_MUST_USE kf_status plan_make(kf_device *device, const plan_query *query, cached_plan **made);
 void plan_release(cached_plan *entry);
-/* Unloads old code, unless the planner is busy. This may wait for the device, which would break a capture, so
- * the background thread leaves it to the user's. */
+/* Unloads old code, unless a planner is busy. This may wait for the device, which would break a capture, so
+ * background threads leave it to the user's. */
 void plan_cache_shrink_code(kf_device *device);
 void plan_cache_clear(kf_device *device);
 
 /* For planner.c. */
 kfjit_key hash_kernels(const kfjit_region *region);
+/* How well a plan that holds suits the query: 0 for not at all, up to BEST_FIT. */
+enum { BEST_FIT = 2 };
+int plan_fit(const kfjit_plan *plan, const plan_query *query);
 /* Lets go of the entry's plan and code. */
 void plan_drop(cached_plan *entry);
 void plan_cache_insert(plan_cache *cache, cached_plan *added, const kfjit_region *region);

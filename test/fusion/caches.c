@@ -100,7 +100,7 @@ static void weigh_cost_with_an_empty_cache(void) {
   reopen("KFUSE_POLICY", NULL);
 }
 
-TEST(a_provisional_plan_is_replaced_once_its_region_recurs) {
+TEST(a_provisional_plan_gives_way_once_its_region_recurs) {
   weigh_cost_with_an_empty_cache();
   assert_int_equal(run_long_region(0), 2);
   assert_true(last_report(f.queue)->provisional);
@@ -112,7 +112,7 @@ TEST(a_provisional_plan_is_replaced_once_its_region_recurs) {
   assert_int_equal(counts().plans_from_disk, 1);
   kf_device_wait_for_compiler(f.device);
   assert_int_equal(counts().plans_made, 1);
-  assert_int_equal(counts().cached_plans, 1);
+  assert_int_equal(counts().cached_plans, 2);
   assert_int_equal(run_long_region(0), 1);
   assert_false(last_report(f.queue)->provisional);
 

@@ -2,6 +2,11 @@ add_executable(kfuse-disk-cache disk_cache.c)
 target_link_libraries(kfuse-disk-cache PRIVATE kfuse-objects cmocka)
 add_test(NAME disk-cache COMMAND kfuse-disk-cache)
 
+add_executable(kfuse-background background.c)
+target_link_libraries(kfuse-background PRIVATE kfuse-objects cmocka)
+add_test(NAME background COMMAND kfuse-background)
+set_tests_properties(background PROPERTIES TIMEOUT 60 ENVIRONMENT KFUSE_PLUGIN_PATH=$<TARGET_FILE_DIR:kfuse-plugin-host>)
+
 # A partial link sends kfuse's own allocations to heap.c, and leaves those of LLVM and isl alone.
 set(wrapped malloc calloc realloc reallocarray posix_memalign strdup strndup asprintf vasprintf open_memstream tsearch free)
 list(TRANSFORM wrapped PREPEND --wrap=)
