@@ -32,8 +32,8 @@ typedef struct kfjit_discard {
 typedef struct kfjit_region {
   const kfjit_launch *launches;
   const uint64_t *values; /* the bits of each field, zero-extended */
-  /* For each value: it is an integer that changes from turn to turn, so the plan should not rest on it. May
-   * be NULL. Only planning reads this. */
+  /* For each value: it is an integer that changes from turn to turn, so the plan rests at most on its residue
+   * modulo 12 or less; or a pointer that moves on with each turn. May be NULL. Only planning reads this. */
   const bool *is_counter;
   const kfjit_discard *discards;
   uint32_t launch_count, value_count, discard_count;

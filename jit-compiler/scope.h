@@ -107,6 +107,7 @@ bool memo_begin(void **slot);
 static inline int64_t floor_divide(int64_t a, int64_t b) { return a / b - (a % b < 0); }
 static inline int64_t ceil_divide(int64_t a, int64_t b) { return -floor_divide(-a, b); }
 static inline int64_t round_up(int64_t a, int64_t b) { return ceil_divide(a, b) * b; }
+static inline int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
 /* The largest power of two, up to `most`, that divides `value`. */
 static inline int64_t alignment_of(int64_t value, int64_t most) { return (value | most) & -(value | most); }
 

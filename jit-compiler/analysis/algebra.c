@@ -100,7 +100,7 @@ truth disjunction(truth a, truth b) { return negation(conjunction(negation(a), n
 
 truth compared(LLVMIntPredicate predicate, value left, value right) {
   isl_pw_aff *a = left.function, *b = right.function;
-  if (!a || !b) return UNKNOWN_TRUTH;
+  if (!a || !b || changes_with_turn(a) || changes_with_turn(b)) return UNKNOWN_TRUTH;
   bool by_data = has_choices(a) || has_choices(b);
   if (by_data && !holds(isl_pw_aff_involves_dims(ISL2(pw_aff_sub, a, b), isl_dim_in, 0, POINT)))
     return UNKNOWN_TRUTH;

@@ -30,6 +30,8 @@ value masked(value v, int64_t mask, int width);
 value restricted(value a, isl_set *where);
 value either(value a, value b);
 bool has_choices(isl_pw_aff *function);
+/* Whether it depends on more of a counter than its residue. In counters.c. */
+bool changes_with_turn(isl_pw_aff *function);
 isl_set *without_choices(isl_set *points);
 
 truth always(bool answer);

@@ -18,6 +18,7 @@ static LLVMValueRef fold_node(evaluator *e, LLVMBuilderRef folder, int n) {
   const node *it = node_at(e, n);
   const kfjit_launch *launch = e->summary->launch;
   LLVMTypeRef type = LLVMTypeOf(it->value);
+  if (it->role == ROLE_FIELD && is_counter(e->summary, n)) return NULL;
   if (it->role == ROLE_FIELD)
     return LLVMConstInt(type, e->summary->values[n] & (UINT64_MAX >> (64 - width_of(it->value))), false);
   if (it->role == ROLE_BLOCK_SIZE) return LLVMConstInt(type, launch->block[it->axis], false);
@@ -56,7 +57,7 @@ void mark_used(evaluator *e, int n, bool *seen) {
     return;
   seen[n] = true;
   if (it->role == ROLE_FIELD)
-    e->summary->used[n] = e->constants[n];
+    e->summary->used[n] = e->constants[n], e->summary->periods[n] = MAX(e->periods[n], 1);
   else if (width_of(it->value) && it->opcode != LLVMLoad)
     EACH (operand, it->operands) mark_used(e, *operand, seen);
 }

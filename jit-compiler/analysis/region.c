@@ -6,13 +6,15 @@
 #include <stdlib.h>
 
 enum { WIDEST_UNIT = 8 };
+/* Past this, an input that moves with the turn gains more from vector loads than from a rolled time loop. */
+enum { MOST_MOVING_BYTES = 64 << 10 };
 
 /* One site's bytes, or the allocation behind a pointer whose offsets are unknown. */
 typedef struct reach {
   int launch, field;
   interval bytes; /* absolute */
   int grain;
-  bool reads, writes, must, guessed;
+  bool reads, writes, must, guessed, varies;
 } reach;
 
 typedef LIST(reach) reach_list;
@@ -70,18 +72,17 @@ static void add_reach(region *r, reach it, reach_list *reaches) {
 
 typedef struct summarizing {
   launch *launch;
-  const uint64_t *values;
+  const kfjit_region *recorded;
 } summarizing;
 
 static void summarize_launch(void *context) {
   summarizing *it = context;
-  it->launch->summary = summary_of(it->launch->recorded, it->values);
+  it->launch->summary = summary_of(it->recorded, it->launch->recorded);
 }
 
 static void find_reaches(region *r, int index, reach_list *reaches) {
   launch *l = &r->launches.at[index];
-  l->alone =
-      attempt(summarize_launch, &(summarizing){l, r->recorded->values + l->recorded->first_value}).reason;
+  l->alone = attempt(summarize_launch, &(summarizing){.launch = l, .recorded = r->recorded}).reason;
   l->fields = NEW(binding, l->recorded->kernel->field_count);
   for (uint32_t i = 0; i < l->recorded->kernel->field_count; i++) l->fields[i].buffer = -1;
   l->reads_anywhere = l->writes_anywhere = !l->summary;
@@ -95,7 +96,8 @@ static void find_reaches(region *r, int index, reach_list *reaches) {
                         .reads = s->reads,
                         .writes = s->writes,
                         .must = s->must,
-                        .guessed = !s->offsets},
+                        .guessed = !s->offsets,
+                        .varies = !s->uniform},
                 reaches);
   if (l->reads_anywhere) PUSH(r->blind_readers, index);
 }
@@ -125,6 +127,15 @@ static interval certain_bytes(const region *r, const reach *first, const reach *
   return (interval){certain.low - (int64_t)base, certain.high - (int64_t)base};
 }
 
+static bool holds_side_input(const region *r, const reach *first, const reach *end) {
+  for (const reach *it = first; it < end; it++) {
+    bool moves = r->recorded->is_counter && r->recorded->is_counter[value_index(r, it)] &&
+                 interval_size(it->bytes) <= MOST_MOVING_BYTES;
+    if (it->writes || (it->varies && !moves)) return false;
+  }
+  return true;
+}
+
 static void add_buffer(region *r, reach *first, reach *end) {
   qsort(first, end - first, sizeof *first, by_launch);
   const uint64_t *values = r->recorded->values;
@@ -147,6 +158,8 @@ static void add_buffer(region *r, reach *first, reach *end) {
     if (it->reads) use->read = interval_hull(use->read, bytes);
     if (it->writes) use->written = interval_hull(use->written, bytes);
   }
+  /* The next turns' pointers are aligned only as their elements are. */
+  if ((b.is_side_input = holds_side_input(r, first, end))) b.alignment = b.unit;
   b.certain = certain_bytes(r, first, end, b.base);
   r->bytes += interval_size(b.extent);
   PUSH(r->buffers, b);
@@ -160,6 +173,19 @@ static void span_pointers(int index, int fields, int first, reach_list *reaches)
       if (reaches->at[i].field == field) span.bytes = interval_hull(span.bytes, reaches->at[i].bytes);
     if (interval_size(span.bytes)) PUSH(*reaches, span);
   }
+}
+
+static void find_kind(region *r, launch *l) {
+  number_list key = {0};
+  PUSH(key, (intptr_t)r);
+  PUSH(key, l->summary ? (intptr_t)l->summary : (intptr_t)l);
+  for (const binding *at = l->fields; at < l->fields + l->recorded->kernel->field_count; at++) {
+    PUSH(key, is_side_input(r, *at) ? UNBOUNDED : at->buffer);
+    PUSH(key, is_side_input(r, *at) ? 0 : at->offset);
+  }
+  launch **first = (launch **)memo_slot(__func__, key.at, key.count);
+  if (!*first) *first = l;
+  l->kind = (int)(*first - r->launches.at);
 }
 
 region *analyze_region(const kfjit_region *recorded) {
@@ -179,6 +205,7 @@ region *analyze_region(const kfjit_region *recorded) {
       high = MAX(high, reaches.at[end].bytes.high);
     add_buffer(r, reaches.at + first, reaches.at + end);
   }
+  EACH (l, r->launches) find_kind(r, l);
   return r;
 }
 
@@ -200,14 +227,6 @@ int first_field_of(const launch *l, int b) {
   for (uint32_t field = 0; b >= 0 && field < l->recorded->kernel->field_count; field++)
     if (l->fields[field].buffer == b) return (int)field;
   return -1;
-}
-
-bool launches_are_alike(const launch *a, const launch *b) {
-  if (!a->summary || a->summary != b->summary) return false;
-  for (uint32_t i = 0; i < a->recorded->kernel->field_count; i++)
-    if (a->fields[i].buffer != b->fields[i].buffer || a->fields[i].offset != b->fields[i].offset)
-      return false;
-  return true;
 }
 
 bool launches_conflict(const launch *first, const launch *second, int *b) {

@@ -14,7 +14,10 @@ typedef struct buffer {
   int unit;         /* the bytes of an element: every access covers whole ones */
   int alignment;    /* of the base, up to VECTOR_BYTES */
   interval certain; /* bytes that are sure to be mapped */
-  int_list users;   /* launches, in order */
+  /* Only read, and either at addresses that all threads share or through a pointer that moves with the turn.
+   * Like launches may point anywhere into such buffers. */
+  bool is_side_input;
+  int_list users; /* launches, in order */
 } buffer;
 
 /* Where a pointer field points; no buffer (-1) if the launch reaches nothing through it. */
@@ -34,6 +37,7 @@ typedef struct launch {
   const summary *summary; /* NULL if it stays alone */
   const char *alone;      /* then why */
   binding *fields;
+  int kind; /* the first launch that it is like */
   LIST(usage) uses;
   bool reads_anywhere, writes_anywhere;
 } launch;
@@ -78,8 +82,17 @@ const usage *usage_of(const launch *l, int b);
 int_list buffers_of(const region *r, int_list launches);
 /* The first field that points into the buffer, or -1. */
 int first_field_of(const launch *l, int b);
-/* Whether they differ in data scalars at most. */
-bool launches_are_alike(const launch *a, const launch *b);
+static inline bool is_side_input(const region *r, binding at) {
+  return at.buffer >= 0 && r->buffers.at[at.buffer].is_side_input;
+}
+static inline bool are_bound_alike(const launch *a, const launch *b, int field) {
+  return a->fields[field].buffer == b->fields[field].buffer &&
+         a->fields[field].offset == b->fields[field].offset;
+}
+/* Whether they differ at most in data scalars, counters and side inputs. */
+static inline bool launches_are_alike(const launch *a, const launch *b) {
+  return a->summary && a->kind == b->kind;
+}
 /* Whether the order of two launches may matter. If so, `b` gets a buffer to blame, or -1. */
 bool launches_conflict(const launch *first, const launch *second, int *b);
 /* Whether these bytes from the buffer's base may be loaded, even where no launch would. */

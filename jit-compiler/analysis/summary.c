@@ -1,5 +1,6 @@
 /* Carries sets of points through the blocks, in order: those that may get there and those that must. A loop's
  * body is first walked as if every turn were reached; the turns after a thread's last are then taken away. */
+#include "analysis/taint.h"
 #include "analysis/values.h"
 
 #include <isl/id.h>
@@ -156,7 +157,7 @@ static void describe_choices(const flow *f, site *it, isl_pw_aff *function) {
 
 static void describe_address(walk *w, site *it, int operand) {
   value offset = exact_operand(&w->e, it->node, operand, true);
-  if (!offset.function) return;
+  if (!offset.function || changes_with_turn(offset.function)) return;
   isl_pw_aff *function = ISL2(pw_aff_intersect_domain, offset.function, it->domain);
   it->offsets = map_simplified(KEEP(isl_map_project_out_all_params(isl_map_from_pw_aff(COPY(function)))));
   if (!has_choices(function))
@@ -191,6 +192,7 @@ static void add_sites(walk *w, site it, int operand) {
                               COUNTERS - block_depth(s->flow, n->block));
       if (it.size && list_find(roots, ANYWHERE) < 0) describe_address(w, &it, operand);
       it.domain = without_choices(it.domain);
+      it.uniform = is_plain && !varies_within_launch(s->flow, n->operands.at[operand]);
       it.movable = is_plain && roots.count == 1;
       it.must = it.offset && roots.count == 1 && s->blocks[n->block].certain;
       described = true;
@@ -226,9 +228,12 @@ static void note_used_fields(walk *w) {
   bool *seen = NEW(bool, f->nodes.count);
   for (int b = 0; b < f->blocks.count; b++)
     if (s->blocks[b].reached) mark_used(&w->e, branch_condition(f, b), seen);
-  EACH (it, s->sites)
-    if (it->size)
-      mark_used(&w->e, f->nodes.at[it->node].operands.at[pointer_operand(&f->nodes.at[it->node])], seen);
+  EACH (it, s->sites) {
+    int address = f->nodes.at[it->node].operands.at[pointer_operand(&f->nodes.at[it->node])];
+    if (it->size &&
+        !(address >= 0 && w->e.values[address] && changes_with_turn(w->e.values[address]->function)))
+      mark_used(&w->e, address, seen);
+  }
   for (int n = 0; n < f->nodes.count; n++)
     if (s->global_axis[n]) mark_used(&w->e, n, seen);
   EACH (n, w->e.step_nodes) mark_used(&w->e, *n, seen);
@@ -248,6 +253,7 @@ static void summarize(void *context) {
       .e = {
           .summary = s, .flow = f, .constants = NEW(LLVMValueRef, nodes), .wraps = scope_allocate(nodes, 2)}};
   fold_constants(&w.e);
+  guess_periods(&w.e);
   do {
     w.e.values = NEW(value *, nodes), w.e.truths = NEW(truth *, nodes), w.e.assumptions.count = 0;
     w.must = NEW(certainty, f->blocks.count);
@@ -279,16 +285,26 @@ static void summarize(void *context) {
   s->ragged = f->rigid && find_ragged_synchronization(s);
 }
 
-static bool has_same_structure(const summary *s, const uint64_t *values) {
-  const kfjit_kernel *kernel = s->launch->kernel;
-  for (uint32_t i = 0; i < kernel->field_count; i++)
-    if (is_address(&kernel->fields[i]) ? !values[i] != !s->values[i]
-                                       : s->used[i] && values[i] != s->values[i])
-      return false;
+static bool agrees_on(const summary *s, const summary *wanted, int i) {
+  const kfjit_field *field = &s->launch->kernel->fields[i];
+  uint64_t known = s->values[i], other = wanted->values[i];
+  if (is_address(field)) return !known == !other;
+  if (is_counter(s, i) != is_counter(wanted, i)) return false;
+  if (s->periods[i] > 1)
+    return other < counter_limit(field) && other % s->periods[i] == known % s->periods[i];
+  return !s->used[i] || known == other;
+}
+
+static bool has_same_structure(const summary *s, const summary *wanted) {
+  for (int i = 0; i < (int)s->launch->kernel->field_count; i++)
+    if (!agrees_on(s, wanted, i)) return false;
   return true;
 }
 
-const summary *summary_of(const kfjit_launch *launch, const uint64_t *values) {
+const summary *summary_of(const kfjit_region *recorded, const kfjit_launch *launch) {
+  summary wanted = {.launch = launch,
+                    .values = recorded->values + launch->first_value,
+                    .counters = recorded->is_counter ? recorded->is_counter + launch->first_value : NULL};
   typedef struct outcome {
     summary summary;
     refusal refusal;
@@ -298,12 +314,12 @@ const summary *summary_of(const kfjit_launch *launch, const uint64_t *values) {
   outcome **first =
               (outcome **)MEMO((intptr_t)launch->kernel, g[0], g[1], g[2], b[0], b[1], b[2], launch->shared),
           *found = *first;
-  for (int tried = 0; found && !has_same_structure(&found->summary, values); tried++)
+  for (int tried = 0; found && !has_same_structure(&found->summary, &wanted); tried++)
     found = tried < MOST_STRUCTURES_COMPARED ? found->next : NULL;
   if (!found) {
-    found = CLONE((&(outcome){
-        .summary = {.launch = launch, .values = values, .used = NEW(bool, launch->kernel->field_count)},
-        .next = *first}));
+    wanted.used = NEW(bool, launch->kernel->field_count);
+    wanted.periods = NEW(int, launch->kernel->field_count);
+    found = CLONE((&(outcome){.summary = wanted, .next = *first}));
     found->refusal = attempt(summarize, &found->summary);
     *first = found;
   }

@@ -20,6 +20,7 @@ typedef struct site {
   int size, alignment;
   bool reads, writes;
   bool movable;       /* a plain load or store, and the instruction's only site */
+  bool uniform;       /* its address comes from the launch's arguments alone */
   bool must;          /* it happens at every point of `domain`, at `offset` */
   isl_set *domain;    /* counters of loops that are not around it are 0 */
   isl_map *offsets;   /* point to byte offset from the field; NULL if unknown */
@@ -44,6 +45,8 @@ typedef struct summary {
   const uint64_t *values;
   bool *used; /* for each field: the summary holds only for its value. For all pointers, only nullness counts.
                */
+  const bool *counters; /* for each field, as in kfjit_region; may be NULL */
+  int *periods;         /* for each field: if above 1, the summary holds only for this counter's residue */
   interval threads[AXES];
   block_facts *blocks;
   int64_t *turns;   /* for each loop, the most; UNBOUNDED if unknown */
@@ -55,9 +58,17 @@ typedef struct summary {
   bool ragged; /* some threads may pass by a barrier or warp operation that others wait at */
 } summary;
 
-/* Launches that differ only in addresses and data scalars share a summary. Refuses a launch that must stay
- * alone. */
-const summary *summary_of(const kfjit_launch *launch, const uint64_t *values);
+/* Launches that differ only in addresses, data scalars and counters share a summary. Refuses a launch that
+ * must stay alone. */
+const summary *summary_of(const kfjit_region *recorded, const kfjit_launch *launch);
+
+static inline bool is_counter(const summary *s, int field) {
+  return s->counters && s->counters[field] && s->launch->kernel->fields[field].kind == KFJIT_INTEGER;
+}
+/* A residue stands for the counters from 0 up to this: half of what the type holds, and exact as a double. */
+static inline uint64_t counter_limit(const kfjit_field *field) {
+  return (uint64_t)1 << (8 * MIN(field->size, 4) - 2);
+}
 
 static inline int64_t block_threads(const kfjit_launch *l) {
   return (int64_t)l->block[0] * l->block[1] * l->block[2];

@@ -23,9 +23,28 @@ static const bool *find_tainted_by_memory(const flow *f) {
   return tainted;
 }
 
-/* For each node, whether it is computed from a value in memory. */
-static const bool *tainted_by_memory(const flow *f) {
-  return REMEMBERED(find_tainted_by_memory(f), (intptr_t)f);
+const bool *tainted_by_memory(const flow *f) { return REMEMBERED(find_tainted_by_memory(f), (intptr_t)f); }
+
+static const bool *find_varying(const flow *f) {
+  bool *tainted = NEW(bool, f->nodes.count);
+  EACH (n, f->nodes)
+    tainted[n - f->nodes.at] = is_access(n) || n->opcode == LLVMPHI || n->opcode == LLVMAlloca ||
+                               n->role == ROLE_THREAD_INDEX || n->role == ROLE_BLOCK_INDEX ||
+                               n->role == ROLE_LANE || n->role == ROLE_WARP_OPERATION;
+  spread_taint(f, tainted);
+  return tainted;
+}
+
+bool varies_within_launch(const flow *f, int n) {
+  return n >= 0 && REMEMBERED(find_varying(f), (intptr_t)f)[n];
+}
+
+static const bool *find_tainted_by_counters(const summary *s) {
+  bool *tainted = NEW(bool, s->flow->nodes.count);
+  for (int field = 0; field < (int)s->flow->kernel->field_count; field++)
+    tainted[field] = is_counter(s, field);
+  spread_taint(s->flow, tainted);
+  return tainted;
 }
 
 static bool has_tainted_address(const flow *f, const node *n) {
@@ -57,7 +76,10 @@ static bool find_misleading_node(const summary *s) {
 bool data_can_mislead(const summary *s) { return REMEMBERED(find_misleading_node(s), (intptr_t)s); }
 
 const char *why_inexact(const summary *s, const site *at) {
-  return has_tainted_address(s->flow, &s->flow->nodes.at[at->node])
-             ? "an index into it comes from data"
+  const node *n = &s->flow->nodes.at[at->node];
+  if (has_tainted_address(s->flow, n)) return "an index into it comes from data";
+  return has_tainted_operand(&(node){.operands = {.at = n->operands.at + pointer_operand(n), .count = 1}},
+                             REMEMBERED(find_tainted_by_counters(s), (intptr_t)s))
+             ? "an index into it comes from a counter, which changes from turn to turn"
              : "an index into it is not an affine function of the thread and its loop counters";
 }

@@ -6,6 +6,10 @@
 
 /* Given a flag for each node, also sets those of all that are computed from a flagged one. */
 void spread_taint(const flow *f, bool *tainted);
+/* For each node, whether it is computed from a value in memory. */
+const bool *tainted_by_memory(const flow *f);
+/* Whether a node, or -1 for a constant, may differ between threads or between turns of their loops. */
+bool varies_within_launch(const flow *f, int n);
 /* Whether wrong values in memory could send a thread out of bounds, into an endless loop or to a trap. */
 bool data_can_mislead(const summary *s);
 /* Why the site has no single known address at each point, as a clause about its buffer. */

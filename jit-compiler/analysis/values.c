@@ -300,7 +300,7 @@ static value evaluate(evaluator *e, int n) {
   const node *it = node_at(e, n);
   int64_t number = 0;
   if (e->constants[n]) return constant(LLVMConstIntGetSExtValue(e->constants[n]));
-  if (it->role == ROLE_FIELD) return constant(0);
+  if (it->role == ROLE_FIELD) return is_counter(e->summary, n) ? counter_value(e, n) : constant(0);
   switch (it->opcode) {
   case LLVMAdd: return sum(operand_value(e, n, 0), operand_value(e, n, 1));
   case LLVMSub: return sum(operand_value(e, n, 0), scaled(operand_value(e, n, 1), -1));
@@ -338,6 +338,9 @@ static value value_of(evaluator *e, int n) {
   if (e->values[n]) return *e->values[n];
   value v = width_of(node_at(e, n)->value) > 1 && ++e->depth < MOST_DEPTH ? evaluate(e, n) : UNKNOWN_VALUE;
   e->depth -= width_of(node_at(e, n)->value) > 1;
+  /* A counter's sign, and a quotient that is taken by multiplying, drop out only within its range. */
+  if (changes_with_turn(v.function))
+    v.function = function_given(v.function, set_and(e->counted, e->summary->blocks[0].reached));
   if (v.function && isl_pw_aff_n_piece(v.function) > MOST_PIECES) v = UNKNOWN_VALUE;
   for (int axis = 0; axis < AXES && v.function && !v.bases && v.low == 0 &&
                      v.high == (double)e->summary->threads[axis].high - 1;

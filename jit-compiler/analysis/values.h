@@ -22,6 +22,8 @@ typedef struct evaluator {
   LIST(assumption) assumptions;
   int_list step_nodes; /* the constants that steps are made of */
   int depth;           /* of recursion */
+  int *periods;        /* for each counter, that by which it is known; at most 1 for none */
+  isl_set *counted;    /* the range of the counters that are */
 } evaluator;
 
 static inline const node *node_at(const evaluator *e, int n) { return &e->flow->nodes.at[n]; }
@@ -38,6 +40,8 @@ truth truth_of_operand(evaluator *e, int n, int operand);
 value in_range(evaluator *e, int n, int operand, value v, bool is_signed);
 /* Makes each value that broke its assumption wrap in the next analysis. */
 bool assumptions_hold(evaluator *e);
+void guess_periods(evaluator *e);
+value counter_value(evaluator *e, int field);
 /* Marks the fields on which what is known of the node rests. */
 void mark_used(evaluator *e, int n, bool *seen);
 

@@ -16,6 +16,8 @@ typedef LIST(fault) fault_list;
 
 /* None if the plan leaves the same bytes as the recorded launches. */
 fault_list check_plan(const plan *whole);
+/* For each kernel of a plan that has passed, kfjit_step's `is_entry`. */
+const bool *find_entries(const plan *whole);
 /* For a plan that somebody has written: ends the run with the first fault as an error. */
 void require_no_faults(fault_list faults);
 

@@ -95,12 +95,19 @@ static void check_instance(const region *r, const part *p, const instance *it) {
   EACH (at, s->sites) check_placement(r, p, it, at);
 }
 
-/* The passes copy the first turn's launch, and only its data scalars change with the turn. */
+/* The passes copy the first turn's launch, and only its data scalars, its counters and the pointers of its
+ * own loads change with the turn. */
 static void add_turn(const region *r, const instance *it, int turn, part *unrolled) {
   instance one = *it;
   one.launches = (int_list){.at = it->launches.at + turn, .count = 1};
   one.piece = piece_in_turn(it->piece, turn);
   insist(launches_are_alike(launch_in(r, it), launch_in(r, &one)), NONE, "the turns of a loop differ");
+  EACH (s, it->piece->summary->sites) {
+    const placement *place = placement_of(it, s);
+    insist(s->field == ANYWHERE || are_bound_alike(launch_in(r, it), launch_in(r, &one), s->field) ||
+               (!it->piece->pick && !place->slot && !place->taps.count),
+           site_buffer(launch_in(r, it), s), "an input that moves with the turn leaves its own address");
+  }
   insist(!unrolled->instances.count || LAST(unrolled->instances)->launches.at[0] <= one.launches.at[0], NONE,
          "instances are not in the order of their launches");
   PUSH(unrolled->instances, one);

@@ -17,7 +17,7 @@ typedef LIST(use) use_list;
 static isl_map *holder_of(const array *a) { return map_keeping(VISIT, a->holder, a->holder); }
 
 /* [holder, element, slot] for each of the `length` elements that a site moves. */
-static isl_set *find_entries(const array *a, isl_map *first_element, isl_pw_aff *slot, int length) {
+static isl_set *find_slot_entries(const array *a, isl_map *first_element, isl_pw_aff *slot, int length) {
   isl_set *first =
       range_of(ISL2(map_flat_range_product, ISL2(map_flat_range_product, holder_of(a), first_element),
                     map_of_functions(1, &slot)));
@@ -47,8 +47,8 @@ static void check_addressing(const region *r, const part *p, const array *a, use
     insist(REMEMBERED(set_covers(ISL1(pw_aff_domain, slot), domain_of(element)), (intptr_t)slot,
                       (intptr_t)element),
            a->buffer, "a visit has no slot");
-    isl_set *entries = REMEMBERED(find_entries(a, element, slot, length), (intptr_t)element, (intptr_t)slot,
-                                  length, a->holder);
+    isl_set *entries = REMEMBERED(find_slot_entries(a, element, slot, length), (intptr_t)element,
+                                  (intptr_t)slot, length, a->holder);
     interval slots = set_bounds(entries, (int)a->holder + 1);
     insist(!interval_size(slots) || interval_covers((interval){0, a->bytes / unit}, slots), a->buffer,
            "a slot lies outside its array");

@@ -1,6 +1,6 @@
-/* A proof holds for any region whose structural scalars are the same, whose pointers fall into the same
- * disjoint buffers at the same offsets and alignments, and which gives up at least the same bytes at the same
- * places. */
+/* A proof holds for any region whose structural scalars and residues of counters are the same, whose pointers
+ * fall into the same disjoint buffers at the same offsets and alignments, and which gives up at least the
+ * same bytes at the same places. */
 #include "planner/conditions.h"
 
 #include <stdlib.h>
@@ -8,6 +8,7 @@
 typedef struct condition {
   enum {
     EQUALS,    /* values[value] is `low` */
+    RESIDUE,   /* it is below `high`, and `low` modulo `other` */
     IS_NULL,   /* whether it is 0 is `low` */
     OFFSET,    /* it is values[other] + low */
     ALIGNED,   /* to `low` bytes */
@@ -35,6 +36,13 @@ static void add_field_conditions(const region *r, const launch *l, condition_lis
     binding at = l->fields[field];
     if (l->summary->used[field])
       PUSH(*all, (condition){.kind = EQUALS, .value = value, .low = (int64_t)r->recorded->values[value]});
+    int period = l->summary->periods[field];
+    if (period > 1)
+      PUSH(*all, (condition){.kind = RESIDUE,
+                             .value = value,
+                             .other = period,
+                             .low = (int64_t)(r->recorded->values[value] % period),
+                             .high = (int64_t)counter_limit(&l->recorded->kernel->fields[field])});
     if (is_address(&l->recorded->kernel->fields[field]) &&
         (at.buffer < 0 || at.offset || r->buffers.at[at.buffer].value == (int)value))
       PUSH(*all, (condition){.kind = IS_NULL, .value = value, .low = !r->recorded->values[value]});
@@ -99,6 +107,7 @@ static bool condition_holds(const condition *it, const kfjit_region *recorded) {
   uint64_t value = recorded->values[it->value];
   switch (it->kind) {
   case EQUALS: return value == (uint64_t)it->low;
+  case RESIDUE: return value < (uint64_t)it->high && value % it->other == (uint64_t)it->low;
   case IS_NULL: return (value == 0) == it->low;
   case OFFSET: return value == recorded->values[it->other] + (uint64_t)it->low;
   case ALIGNED: return !(value & (it->low - 1));

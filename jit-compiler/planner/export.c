@@ -2,6 +2,7 @@
  * place. */
 #include "planner/export.h"
 
+#include "check/check.h"
 #include "plan/geometry.h"
 #include "planner/conditions.h"
 #include <stdlib.h>
@@ -58,11 +59,13 @@ static void *relocate(void *context, void **pointer, size_t size) {
 }
 
 kfjit_plan *export_plan(const plan *whole, kfjit_step *steps, kfjit_refusal *refusals, int refusal_count) {
+  const bool *is_entry = find_entries(whole);
   EACH (k, whole->kernels) {
     kfjit_step *step = &steps[k - whole->kernels.at];
     int_list launches = launches_of_kernel(k);
     step->launches = (uint32_t *)launches.at, step->launch_count = launches.count;
     step->fused = k->parts.count, step->starts_early = k->early, step->schedule = describe_kernel(k);
+    step->is_entry = is_entry[k - whole->kernels.at];
     step->blocks = kernel_blocks(k), step->threads = kernel_threads(k);
   }
   size_t conditions_size = 0, size = sizeof(packed_plan);

@@ -107,9 +107,10 @@ double unfused_seconds(const search *s, int l) {
   return seconds_for(s, &work);
 }
 
-int data_words(const launch *l) {
+int data_words(const region *r, const launch *l) {
   int words = 0;
   for (uint32_t i = 0; i < l->recorded->kernel->field_count; i++)
-    words += l->fields[i].buffer < 0 && !l->summary->used[i] && whole_slice(l->summary, -1)->live[i];
+    words += (l->fields[i].buffer < 0 || is_side_input(r, l->fields[i])) && !l->summary->used[i] &&
+             whole_slice(l->summary, -1)->live[i];
   return words;
 }

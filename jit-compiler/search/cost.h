@@ -31,6 +31,6 @@ double unfused_seconds(const search *s, int l);
 /* The bytes that a launch reads or writes in one buffer. */
 double traffic_of(const launch *l, int b, bool written);
 /* Words of parameters that the launch adds to a fused kernel, beyond those that launches share. */
-int data_words(const launch *l);
+int data_words(const region *r, const launch *l);
 
 #endif

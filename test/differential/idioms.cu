@@ -159,3 +159,20 @@ KERNEL position(const float *a, int *at, int n) {
 KERNEL look_up_next(const int *at, const float *table, float *o, int n) {
   if (gx() < n - 1) o[gx()] = table[at[gx() + 1]];
 }
+
+// Steps of time loops, which take the turn as an argument.
+KERNEL driven(const float *a, float *o, const float *source, int t, int n) {
+  if (gx() == 0) o[0] = source[t];
+  else if (gx() < n - 1) o[gx()] = a[gx() - 1] + a[gx() + 1];
+}
+KERNEL two_levels(float *u, int t, int n) {
+  if (gx() > 0 && gx() < n - 1) u[(~t & 1) * n + gx()] = u[(t & 1) * n + gx() - 1] + u[(t & 1) * n + gx() + 1];
+}
+KERNEL three_levels(float *u, int t, int n) {
+  if (gx() < n) u[(t + 1) % 3 * n + gx()] = u[t % 3 * n + gx()] * 2 - u[(t + 2) % 3 * n + gx()];
+}
+KERNEL by_colour(float *u, int t, int w, int h) {
+  int x = gx(), y = blockIdx.y * blockDim.y + threadIdx.y, i = y * w + x;
+  if (x > 0 && x < w - 1 && y > 0 && y < h - 1 && (x + y + t) % 2 == 1) u[i] = u[i - 1] + u[i + w];
+}
+KERNEL by_pivot(float *u, int k, int n) { if (gx() < n && gx() != k) u[gx()] += u[k]; }

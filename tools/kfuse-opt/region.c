@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST = 1024, MOST_VALUES = 8 * MOST, BUFFER_SHIFT = 40 };
+enum { MOST = 1024, MOST_VALUES = 64 * MOST, BUFFER_SHIFT = 40 };
 
 /* Buffer i lies at address (i + 1) << BUFFER_SHIFT. */
 typedef struct script {
@@ -17,6 +17,7 @@ typedef struct script {
   kfjit_launch launches[MOST];
   kfjit_discard discards[MOST];
   uint64_t values[MOST_VALUES], sizes[MOST];
+  bool is_counter[MOST_VALUES];
   const char *names[MOST];
   uint32_t name_count;
   kfjit_key compiled[MOST];
@@ -62,6 +63,7 @@ static kf_status read_launch(script *s, const char *name, char **rest) {
     char *word = field->kind == KFJIT_VARIABLE ? NULL : next_word(rest);
     if ((!word && field->kind != KFJIT_VARIABLE) || s->region.value_count == MOST_VALUES)
       return kf_fail(KF_INVALID_ARGUMENT, "%s lacks an argument", name);
+    if (word && *word == '@') s->is_counter[s->region.value_count] = true, word++;
     s->values[s->region.value_count++] =
         word ? read_argument(s, word, field) : (buffer_number(s, field->variable) + 1) << BUFFER_SHIFT;
   }
@@ -131,7 +133,7 @@ static void print_summary(const script *s, const kfjit_plan *plan) {
     if (step->fused)
       printf("; code %u, %u x %u, %u shared, %u words", code_number(s, step->code), step->blocks,
              step->threads, step->shared, step->word_count);
-    printf("\n");
+    printf("%s\n", step->is_entry ? "" : "; no entry");
   }
   for (const kfjit_buffer *b = plan->buffers; b < plan->buffers + plan->buffer_count; b++)
     if (b->written)
@@ -160,6 +162,7 @@ static kf_status read_script(kfjit *jit, script *s, const char *text, size_t siz
   KF_TRY(kfjit_module_load(jit, text, size, &s->module));
   s->region = (kfjit_region){.launches = s->launches,
                              .values = s->values,
+                             .is_counter = s->is_counter,
                              .discards = s->discards,
                              .find_allocation = find_allocation,
                              .context = s};

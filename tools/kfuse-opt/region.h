@@ -5,7 +5,7 @@
  *   ; ALLOCATE: name BYTES                     makes the extent known
  *   ;| TEXT                                    a line of a plan, which takes the place of the search
  *
- * An argument is an integer, or a buffer's name with an optional +BYTES. */
+ * An argument is an integer, or a buffer's name with an optional +BYTES. A @ before it marks a counter. */
 #ifndef KFUSE_OPT_REGION_H
 #define KFUSE_OPT_REGION_H
 

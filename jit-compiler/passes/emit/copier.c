@@ -26,7 +26,11 @@ static LLVMValueRef copy_field(copier *c, int field) {
   const region *r = c->e->region;
   LLVMTypeRef type = LLVMTypeOf(c->f->nodes.at[field].value);
   binding at = r->launches.at[c->code->launches.at[0]].fields[field];
-  if (at.buffer >= 0) return emit_pointer(c->e, value_word(r->buffers.at[at.buffer].value, at.offset));
+  bool moves = false;
+  EACH (l, c->code->launches)
+    moves |= !are_bound_alike(&r->launches.at[c->code->launches.at[0]], &r->launches.at[*l], field);
+  if (at.buffer >= 0 && !moves)
+    return emit_pointer(c->e, value_word(r->buffers.at[at.buffer].value, at.offset));
   if (c->s->used[field])
     return emit_argument(c->e, (kfjit_word[]){literal_word((int64_t)c->s->values[field])}, 1, NULL, type);
   kfjit_word words[c->code->launches.count];

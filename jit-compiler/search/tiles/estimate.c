@@ -47,7 +47,7 @@ static void add_stage(const region *r, const tiled_part *t, int n, interval *liv
     d->trades[axis] += traded[axis] > 0;
   }
   EACH (at, of->summary->sites)
-    if (whole->live[at->node] && of->sites[site_index(of->summary, at)].in_memory &&
+    if (whole->live[at->node] && of->sites[site_index(of->summary, at)].in_memory && !at->uniform &&
         interval_size(at->extent) != at->size)
       d->direct_loads += block_frequency(of->summary, of->cut, at->block);
 }

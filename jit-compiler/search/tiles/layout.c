@@ -14,6 +14,12 @@ const buffer_layout *layout_of(layout_list layouts, int b) {
   return NULL;
 }
 
+const buffer_layout *any_layout_of(layout_list layouts, int b) {
+  static const buffer_layout off_the_grid = {.buffer = NONE};
+  const buffer_layout *found = layout_of(layouts, b);
+  return found ? found : &off_the_grid;
+}
+
 /* A site whose neighbouring threads reach neighbouring bytes. */
 typedef struct stream {
   int launch; /* counted within the frame */
@@ -23,8 +29,6 @@ typedef struct stream {
 } stream;
 
 typedef LIST(stream) stream_list;
-
-static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
 
 /* A cell's bytes are its launch's threads per cell times their stride. Spreads that through written buffers
  * from each launch in turn, then makes the cells as small as they can be. Leaves bytes in pitch[0]. */
@@ -123,6 +127,7 @@ static void share_pitches(stream_list streams) {
 static stream_list find_streams(const region *r, int_list launches, layout_list *layouts) {
   EACH (l, launches)
     EACH (use, r->launches.at[*l].uses) {
+      if (r->buffers.at[use->buffer].is_side_input) continue;
       if (!layout_of(*layouts, use->buffer)) PUSH(*layouts, (buffer_layout){.buffer = use->buffer});
       ((buffer_layout *)layout_of(*layouts, use->buffer))->written |= interval_size(use->written) > 0;
     }
@@ -132,7 +137,8 @@ static stream_list find_streams(const region *r, int_list launches, layout_list 
     const probe *probes = probes_of(l->summary);
     for (int s = 0; s < l->summary->sites.count; s++) {
       const site *it = &l->summary->sites.at[s];
-      if (probes[s].slopes[0] && probes[s].slopes[0] <= (int64_t)TWELFTHS * WIDEST_CELL)
+      if (!r->buffers.at[site_buffer(l, it)].is_side_input && probes[s].slopes[0] &&
+          probes[s].slopes[0] <= (int64_t)TWELFTHS * WIDEST_CELL)
         PUSH(streams, (stream){.launch = i,
                                .layout = (buffer_layout *)layout_of(*layouts, site_buffer(l, it)),
                                .site = it,
@@ -200,7 +206,7 @@ bool looks_flat(const region *r, int_list launches, layout_list with_pitches) {
   EACH (l, launches) {
     const launch *it = &r->launches.at[*l];
     EACH (s, it->summary->sites) {
-      const buffer_layout *of_site = layout_of(with_pitches, site_buffer(it, s));
+      const buffer_layout *of_site = any_layout_of(with_pitches, site_buffer(it, s));
       /* Neighbours in other rows, or a border that the stores leave out, call for rows. */
       if (of_site->grid.pitch[0] && s->writes &&
           footprint(r, *l, of_site->buffer, MAY_WRITE) !=

@@ -16,7 +16,7 @@ typedef struct cutter {
 } cutter;
 
 static const buffer_layout *layout_at(const cutter *c, const site *s) {
-  return layout_of(c->layouts, site_buffer(c->l, s));
+  return any_layout_of(c->layouts, site_buffer(c->l, s));
 }
 static int elements_in(const cutter *c, const site *s) {
   return s->size / c->r->buffers.at[site_buffer(c->l, s)].unit;
@@ -179,13 +179,13 @@ piece_list pieces_of(const region *r, layout_list layouts, int l) {
   PUSH(key, (intptr_t)it->summary);
   for (uint32_t field = 0; field < it->recorded->kernel->field_count; field++) {
     if (it->fields[field].buffer == NONE) continue;
-    const buffer_layout *of = layout_of(layouts, it->fields[field].buffer);
+    const buffer_layout *of = any_layout_of(layouts, it->fields[field].buffer);
     const layout *grid = &of->grid;
     /* An input off the grid keeps its addresses, so a solver's scalars may move from one iteration to the
      * next. */
-    const int64_t facts[] = {first_field_of(it, of->buffer),
+    const int64_t facts[] = {first_field_of(it, it->fields[field].buffer),
                              grid->pitch[0] ? it->fields[field].offset : 0,
-                             r->buffers.at[of->buffer].unit,
+                             r->buffers.at[it->fields[field].buffer].unit,
                              of->written,
                              grid->origin,
                              grid->pitch[0],

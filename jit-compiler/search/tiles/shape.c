@@ -145,7 +145,7 @@ candidate shape_part(const search *s, const tiled_part *t, int back_offs, int mo
                   .words = 4 * (own->axes + 1) + t->frame->layouts.count * (own->axes + 1),
                   .light = !has_halo(t) && work->registers <= MOST_LIGHT_REGISTERS &&
                            best.demands.direct_loads < MOST_LIGHT_DIRECT_LOADS};
-  EACH (l, t->launches) it.words += data_words(&s->region->launches.at[*l]);
+  EACH (l, t->launches) it.words += data_words(s->region, &s->region->launches.at[*l]);
   it.part = finish_part(&best.t);
   return it;
 }

@@ -61,7 +61,9 @@ typedef struct tiled_part {
 
 /* In layout.c. */
 
+/* NULL for a side input, for which the second gives a layout with no grid. */
 const buffer_layout *layout_of(layout_list layouts, int b);
+const buffer_layout *any_layout_of(layout_list layouts, int b);
 /* With one axis or as many as the launches suggest; returns the axes. */
 int guess_layouts(const region *r, int_list launches, bool flat, layout_list *layouts);
 /* Whether one axis is the better guess. */
