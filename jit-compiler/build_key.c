@@ -1,7 +1,6 @@
 #include "context.h"
 
 #include <link.h>
-#include <llvm-c/Core.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -28,11 +27,6 @@ static int hash_own_notes(struct dl_phdr_info *library, size_t size, void *resul
 kfjit_key kfjit_build_key(const kfjit *jit) {
   kfjit_key key = {0};
   dl_iterate_phdr(hash_own_notes, &key);
-  char *processor[] = {LLVMGetTargetMachineCPU(jit->machine),
-                       LLVMGetTargetMachineFeatureString(jit->machine)};
-  for (int i = 0; i < 2; i++) {
-    key = hash(processor[i], strlen(processor[i]), key);
-    LLVMDisposeMessage(processor[i]);
-  }
-  return key;
+  key = hash(jit->processor.name, strlen(jit->processor.name), key);
+  return hash(jit->processor.features, strlen(jit->processor.features), key);
 }

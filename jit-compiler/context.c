@@ -3,8 +3,11 @@
 #include "support/status.h"
 #include "target/target.h"
 #include <llvm-c/Analysis.h>
+#include <llvm-c/BitReader.h>
+#include <llvm-c/BitWriter.h>
 #include <llvm-c/Core.h>
 #include <llvm-c/Transforms/PassBuilder.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -43,7 +46,6 @@ kf_status kfjit_status_of(LLVMErrorRef error) {
 }
 
 kf_status kfjit_create(const kf_device_info *device, kfjit **result) {
-  kfjit_initialize_targets();
   const kfjit_target *target = NULL;
   for (size_t i = 0; i < KF_COUNT(targets); i++)
     if (!strcmp(targets[i]->name, device->target)) target = targets[i];
@@ -51,18 +53,11 @@ kf_status kfjit_create(const kf_device_info *device, kfjit **result) {
 
   kfjit *jit = calloc(1, sizeof *jit);
   if (!jit) return kf_out_of_memory();
-  pthread_mutex_init(&jit->lock, NULL);
   jit->device = *device;
   jit->target = target;
   jit->overlaps_launches = target->overlaps_launches && target->overlaps_launches(device);
-  jit->llvm = LLVMContextCreate();
-  /* Bitcode lists every scope that its context knows, and the back end would add these at its first use.
-   * Equal kernels would then hash differently before and after that. */
-  static const char *const scopes[] = {"block", "cluster", "device"};
-  for (size_t i = 0; i < KF_COUNT(scopes); i++) LLVMGetSyncScopeID(jit->llvm, scopes[i], strlen(scopes[i]));
-  LLVMContextSetDiagnosticHandler(jit->llvm, keep_diagnostic, jit);
-  kf_status status = kfjit_nvptx_target.create_machine(device, &jit->nvptx);
-  if (!status) status = target->create_machine(device, &jit->machine);
+  kf_status status = kfjit_nvptx_target.choose_processor(device, &jit->gpu);
+  if (!status) status = target->choose_processor(device, &jit->processor);
   if (status)
     kfjit_destroy(jit);
   else
@@ -70,26 +65,77 @@ kf_status kfjit_create(const kf_device_info *device, kfjit **result) {
   return status;
 }
 
+static void free_processor(const kfjit_processor *processor) {
+  free(processor->triple);
+  free(processor->name);
+  free(processor->features);
+}
+
 void kfjit_destroy(kfjit *jit) {
   if (!jit) return;
-  if (jit->machine) LLVMDisposeTargetMachine(jit->machine);
-  if (jit->nvptx) LLVMDisposeTargetMachine(jit->nvptx);
-  LLVMContextDispose(jit->llvm);
-  LLVMDisposeMessage(jit->diagnostic);
-  pthread_mutex_destroy(&jit->lock);
+  free_processor(&jit->gpu);
+  free_processor(&jit->processor);
   free(jit);
 }
 
-kf_status kfjit_run(kfjit *jit, scope_task *task, void *context) {
-  pthread_mutex_lock(&jit->lock);
-  kf_status status = scope_run(task, context);
-  pthread_mutex_unlock(&jit->lock);
+typedef struct run {
+  kfjit jit;
+  kfjit_task *task;
+  void *context;
+} run;
+
+static _Thread_local run *running;
+
+kfjit *kfjit_running(void) { return &running->jit; }
+
+static void perform(void *context) {
+  run *it = context;
+  kfjit *jit = &it->jit;
+  LLVMContextSetDiagnosticHandler(jit->llvm, keep_diagnostic, jit);
+  jit->machine = jit->nvptx = kfjit_create_machine(&jit->gpu);
+  if (jit->target != &kfjit_nvptx_target) jit->machine = kfjit_create_machine(&jit->processor);
+  it->task(jit, it->context);
+}
+
+kf_status kfjit_run(const kfjit *shared, kfjit_task *task, void *context) {
+  kfjit_initialize_targets();
+  run it = {.jit = {.device = shared->device,
+                    .target = shared->target,
+                    .gpu = shared->gpu,
+                    .processor = shared->processor,
+                    .overlaps_launches = shared->overlaps_launches,
+                    .llvm = LLVMContextCreate()},
+            .task = task,
+            .context = context},
+      *outer = running;
+  running = &it;
+  kf_status status = scope_run(perform, &it);
+  running = outer;
+  LLVMContextDispose(it.jit.llvm);
+  LLVMDisposeMessage(it.jit.diagnostic);
   return status;
 }
 
 LLVMModuleRef kfjit_new_ir(kfjit *jit, const char *name) {
   LLVMModuleRef ir = LLVMModuleCreateWithNameInContext(name, jit->llvm);
   kfjit_retarget(ir, jit->nvptx);
+  return ir;
+}
+
+static void dispose_buffer(void *buffer) { LLVMDisposeMemoryBuffer(buffer); }
+
+kfjit_code kfjit_write_bitcode(LLVMModuleRef ir) {
+  LLVMMemoryBufferRef buffer = LLVMWriteBitcodeToMemoryBuffer(ir);
+  scope_defer(buffer, dispose_buffer);
+  return (kfjit_code){.bytes = (void *)LLVMGetBufferStart(buffer), .size = LLVMGetBufferSize(buffer)};
+}
+
+LLVMModuleRef kfjit_parse_bitcode(kfjit *jit, kfjit_code bitcode) {
+  LLVMMemoryBufferRef buffer = LLVMCreateMemoryBufferWithMemoryRange(bitcode.bytes, bitcode.size, "", false);
+  LLVMModuleRef ir = NULL;
+  LLVMParseBitcodeInContext2(jit->llvm, buffer, &ir);
+  LLVMDisposeMemoryBuffer(buffer);
+  require(kfjit_take_diagnostic(jit, KF_INTERNAL));
   return ir;
 }
 

@@ -67,6 +67,7 @@ typedef struct kfjit_code_store {
   /* Loads and keeps a copy of `code`. */
   kf_status (*add)(void *context, kfjit_key key, const kfjit_code *code, kfjit_resources *resources);
   void *context;
+  bool is_thread_safe; /* so that a plan's kernels may be compiled at once */
 } kfjit_code_store;
 
 typedef struct kfjit_options {

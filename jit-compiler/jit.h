@@ -1,5 +1,5 @@
 /* The JIT as the runtime sees it: kernels and launches in, device code and plans out. No LLVM or isl type
- * crosses this boundary. Calls may come from any thread; those on one kfjit take turns. */
+ * crosses this boundary. Any number of threads may call at once, and none waits for another. */
 #ifndef KFUSE_JIT_H
 #define KFUSE_JIT_H
 
@@ -88,7 +88,15 @@ typedef struct kfjit_kernel {
 } kfjit_kernel;
 
 /* Reads bitcode, textual IR or PTX, and normalizes its kernels. */
-KF_MUST_USE kf_status kfjit_module_load(kfjit *jit, const void *image, size_t size, kfjit_module **module);
+KF_MUST_USE kf_status kfjit_module_load(const kfjit *jit, const void *image, size_t size,
+                                        kfjit_module **module);
+/* Reads only that kernel and what it names. The module has no text, and cannot be compiled. */
+KF_MUST_USE kf_status kfjit_module_load_kernel(const kfjit *jit, const char *ptx, const char *symbol,
+                                               kfjit_module **module);
+/* A module as bytes, for the same build and device. Restoring runs nothing of LLVM's, and trusts them. */
+KF_MUST_USE kf_status kfjit_module_save(const kfjit_module *module, kfjit_code *saved);
+KF_MUST_USE kf_status kfjit_module_restore(const kfjit *jit, const void *bytes, size_t size,
+                                           kfjit_module **module);
 /* Sets each kernel's `may_fail` and `may_hang`, and each field's `steers`. */
 KF_MUST_USE kf_status kfjit_find_hazards(kfjit *jit, kfjit_module *module);
 void kfjit_module_destroy(kfjit_module *module);

@@ -140,9 +140,7 @@ static void move_parameters(kf_kernel *kernel, const uint32_t *offsets) {
 static kf_status find_function(kf_kernel *kernel, uint32_t *offsets) {
   kf_module *module = kernel->module;
   const kfjit_kernel *jit = kernel->jit;
-  /* An application packs parameters at the offsets of its own code. */
-  bool users =
-      jit->stays_text || (jit->uses_variables && module->users_variables) || (offsets && module->adopted);
+  bool users = module->adopted || jit->stays_text || (jit->uses_variables && module->users_variables);
   kfp_code *code = NULL;
   KF_TRY(module_code(module, users, &code));
   kfp_function *function;

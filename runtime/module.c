@@ -42,7 +42,7 @@ static kf_status populate(kf_module *module, const void *image, size_t size) {
     KF_TRY(kernel_describe(&module->kernels[i], module, kernel));
     module->users_variables |= kernel->stays_text && kernel->uses_variables;
   }
-  return load_code(module, image, size);
+  return module->adopted ? KF_OK : load_code(module, image, size);
 }
 
 static kf_status load(kf_device *device, const void *image, size_t size, void *native, kf_module **module) {

@@ -53,7 +53,7 @@ typedef struct kf_layout {
 KF_MUST_USE kf_status kf_module_load(kf_device *device, const void *image, size_t size, kf_module **module);
 KF_MUST_USE kf_status kf_module_load_file(kf_device *device, const char *path, kf_module **module);
 /* As kf_module_load, for kernels that the application has already loaded as the CUmodule `native`, which
- * must outlive the result. Variables are those of `native`, and so are unfused kernels that use them. */
+ * must outlive the result. Variables are those of `native`, and so is every unfused kernel. */
 KF_MUST_USE kf_status kf_module_adopt(kf_device *device, const void *image, size_t size, void *native,
                                       kf_module **module);
 /* Submits and waits for the work of every queue first. Sequences keep the module for as long as they need. */

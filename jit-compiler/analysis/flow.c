@@ -172,11 +172,10 @@ static void add_node(flow *f, node n) {
 
 static void build_flow(void *context) {
   flow *f = context;
-  const kfjit_normal_kernel *normal = kfjit_normal_form(f->kernel);
-  if (!normal->body) refuse(normal->unfusable);
-  if (LLVMCountBasicBlocks(normal->body) > MOST_BLOCKS) refuse("it is too large to analyze");
+  LLVMValueRef body = kfjit_body(f->kernel);
+  if (LLVMCountBasicBlocks(body) > MOST_BLOCKS) refuse("it is too large to analyze");
   block_order backward = {0}, forward = {0}, order = {0};
-  visit_in_postorder(LLVMGetEntryBasicBlock(normal->body), &backward);
+  visit_in_postorder(LLVMGetEntryBasicBlock(body), &backward);
   for (int i = backward.count; i--;) PUSH(forward, backward.at[i]);
   link_blocks(f, forward);
   gather_loop(f, -1, forward, &order);
@@ -184,7 +183,7 @@ static void build_flow(void *context) {
   find_dominators(f);
 
   for (unsigned i = 0; i < f->kernel->field_count; i++)
-    add_node(f, (node){.value = LLVMGetParam(normal->body, i), .role = ROLE_FIELD});
+    add_node(f, (node){.value = LLVMGetParam(body, i), .role = ROLE_FIELD});
   for (int b = 0; b < order.count; b++) {
     f->blocks.at[b].first = f->nodes.count;
     for (LLVMValueRef i = LLVMGetFirstInstruction(order.at[b]); i; i = LLVMGetNextInstruction(i))

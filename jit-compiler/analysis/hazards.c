@@ -115,7 +115,8 @@ static void search_kernel(void *context) {
     ((kfjit_field *)s->kernel->fields)[i].steers = s->steers[i];
 }
 
-static void search_module(void *module) {
+static void search_module(kfjit *jit, void *module) {
+  (void)jit;
   for (size_t i = 0; i < kfjit_module_kernel_count(module); i++) {
     search s = {.kernel = (kfjit_kernel *)kfjit_module_kernel(module, i)};
     bool is_unknown = attempt(search_kernel, &s).reason;

@@ -38,8 +38,7 @@ static LLVMValueRef fold_node(evaluator *e, LLVMBuilderRef folder, int n) {
 }
 
 void fold_constants(evaluator *e) {
-  LLVMBuilderRef folder =
-      LLVMCreateBuilderInContext(LLVMGetValueContext(kfjit_normal_form(e->flow->kernel)->body));
+  LLVMBuilderRef folder = LLVMCreateBuilderInContext(LLVMGetValueContext(kfjit_body(e->flow->kernel)));
   for (int n = 0; n < e->flow->nodes.count; n++) {
     LLVMValueRef v = node_at(e, n)->value;
     if (width_of(v) && LLVMGetTypeKind(LLVMTypeOf(v)) == LLVMIntegerTypeKind)

@@ -7,7 +7,8 @@ typedef struct question {
   kfjit_reach *reaches;
 } question;
 
-static void answer(void *context) {
+static void answer(kfjit *jit, void *context) {
+  (void)jit;
   const question *it = context;
   const region *r = analyze_region(it->recorded);
   EACH (l, r->launches)

@@ -212,8 +212,7 @@ static void find_sites(walk *w, int n) {
   if (!is_access(it)) return;
   LLVMValueRef datum =
       it->opcode == LLVMLoad ? it->value : LLVMGetOperand(it->value, it->opcode != LLVMStore);
-  LLVMTargetDataRef layout =
-      LLVMGetModuleDataLayout(LLVMGetGlobalParent(kfjit_normal_form(w->e.flow->kernel)->body));
+  LLVMTargetDataRef layout = LLVMGetModuleDataLayout(LLVMGetGlobalParent(kfjit_body(w->e.flow->kernel)));
   site access = {.node = n,
                  .reads = it->opcode != LLVMStore,
                  .writes = it->opcode != LLVMLoad,

@@ -155,8 +155,7 @@ static value selected(evaluator *e, int n, truth condition, value a, value b) {
 /* The offset that a getelementptr adds. Before a loop is evaluated, `constants_only` keeps out of it. */
 static value element_offset(evaluator *e, int n, bool constants_only) {
   LLVMValueRef gep = node_at(e, n)->value;
-  LLVMTargetDataRef layout =
-      LLVMGetModuleDataLayout(LLVMGetGlobalParent(kfjit_normal_form(e->flow->kernel)->body));
+  LLVMTargetDataRef layout = LLVMGetModuleDataLayout(LLVMGetGlobalParent(kfjit_body(e->flow->kernel)));
   LLVMTypeRef type = LLVMGetGEPSourceElementType(gep);
   value offset = constant(0);
   for (int i = 1; i < LLVMGetNumOperands(gep); i++) {

@@ -59,6 +59,7 @@ static void drop_metadata(LLVMValueRef body) {
 static kfjit_normal_kernel extract(ir_builder *e, LLVMValueRef function) {
   kfjit_normal_kernel normal = {0};
   const kfjit_kernel *kernel = &normal.kernel;
+  LLVMValueRef body = NULL;
   type_list types = kfjit_describe_kernel(e, function, &normal.kernel);
   if (kernel->field_count > MAX_FIELDS) {
     normal.unfusable = "its parameters hold too many scalars";
@@ -67,15 +68,15 @@ static kfjit_normal_kernel extract(ir_builder *e, LLVMValueRef function) {
   } else {
     const char *doubt = ir_string_attribute(function, KFJIT_DOUBT);
     if (doubt) normal.unfusable = scope_format("%s", doubt);
-    normal.body = LLVMAddFunction(e->ir, "", LLVMFunctionType(e->none, types.at, types.count, false));
-    ir_add_attribute(normal.body, LLVMAttributeFunctionIndex, "convergent", 0);
-    ir_move_body(e, function, normal.body);
-    bind_parameters(e, function, kernel, normal.body);
-    bind_variables(e, kernel, normal.body);
+    body = LLVMAddFunction(e->ir, "", LLVMFunctionType(e->none, types.at, types.count, false));
+    ir_add_attribute(body, LLVMAttributeFunctionIndex, "convergent", 0);
+    ir_move_body(e, function, body);
+    bind_parameters(e, function, kernel, body);
+    bind_variables(e, kernel, body);
   }
   LLVMReplaceAllUsesWith(function, LLVMGetPoison(e->ptr));
   LLVMDeleteFunction(function);
-  if (normal.body) LLVMSetValueName2(normal.body, kernel->symbol, strlen(kernel->symbol));
+  if (body) LLVMSetValueName2(body, kernel->symbol, strlen(kernel->symbol));
   return normal;
 }
 
@@ -99,17 +100,18 @@ kf_status kfjit_extract_kernels(kfjit *jit, LLVMModuleRef ir, normal_kernel_list
   kf_status status = simplify(jit, ir);
   for (int i = 0; i < kernels->count && !status; i++) {
     kfjit_normal_kernel *normal = &kernels->at[i];
-    if (!normal->body) continue;
-    ir_expand_constants(&e, normal->body);
-    drop_metadata(normal->body);
-    const char *obstacle = kfjit_find_obstacle(normal->body);
+    LLVMValueRef body = LLVMGetNamedFunction(ir, normal->kernel.symbol);
+    if (!body) continue;
+    ir_expand_constants(&e, body);
+    drop_metadata(body);
+    const char *obstacle = kfjit_find_obstacle(body);
     if (obstacle) {
       normal->unfusable = obstacle;
     } else {
-      kfjit_find_field_accesses(normal->body, (kfjit_field *)normal->kernel.fields);
-      kfjit_find_reach(normal->body, &normal->kernel);
+      kfjit_find_field_accesses(body, (kfjit_field *)normal->kernel.fields);
+      kfjit_find_reach(body, &normal->kernel);
     }
-    if (normal->unfusable) LLVMDeleteFunction(normal->body), normal->body = NULL;
+    if (normal->unfusable) LLVMDeleteFunction(body);
   }
   return status;
 }

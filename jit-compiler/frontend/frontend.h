@@ -14,9 +14,11 @@
 /* On such a kernel, if it stays because kfuse might round otherwise than ptxas: why, as a clause. */
 #define KFJIT_DOUBT "kfuse-doubt"
 
-/* Reads any format. The caller releases `ir`, even after a failure. */
+/* Reads any format. */
 KF_MUST_USE kf_status kfjit_read_module(kfjit *jit, const char *image, size_t size, LLVMModuleRef *ir);
 KF_MUST_USE kf_status kfjit_read_ptx(kfjit *jit, const char *image, size_t size, LLVMModuleRef *ir);
+/* The text with only the kernel of that name and what it needs, in the scope's memory. */
+const char *kfjit_excerpt_ptx(const char *text, const char *symbol);
 
 /* Rewrites a module so that its kernels stand alone and say exactly what they compute. Unfused code and
  * normal forms are both made from the result. */

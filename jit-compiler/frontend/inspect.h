@@ -9,6 +9,6 @@
 KF_MUST_USE kf_status kfjit_print_after(kfjit *jit, const char *image, size_t size, const char *names,
                                         FILE *out);
 /* The kernel's normal form, or why it has none. */
-void kfjit_print_body(const kfjit_kernel *kernel, FILE *out);
+KF_MUST_USE kf_status kfjit_print_body(kfjit *jit, const kfjit_kernel *kernel, FILE *out);
 
 #endif

@@ -24,13 +24,16 @@
 
 typedef struct kfjit_normal_kernel {
   kfjit_kernel kernel;
-  LLVMValueRef body;     /* NULL if it has no normal form */
-  const char *unfusable; /* then why, as a clause: "it calls printf" */
+  const kfjit_module *module;
+  const char *unfusable; /* why it has no normal form, as a clause: "it calls printf"; or NULL */
 } kfjit_normal_kernel;
 
 static inline const kfjit_normal_kernel *kfjit_normal_form(const kfjit_kernel *kernel) {
   return (const kfjit_normal_kernel *)kernel;
 }
+
+/* In the context of the run at hand. Refuses if the kernel has no normal form. */
+LLVMValueRef kfjit_body(const kfjit_kernel *kernel);
 
 /* Spells out, once, what a GPU does where LLVM would call the code of bodies undefined. */
 void kfjit_define_undefined(LLVMModuleRef ir);

@@ -1,77 +1,138 @@
-/* Loading a module, and compiling its kernels as they are. */
+/* Loading a module, and compiling its kernels as they are.
+ *
+ * A module is plain data: its IR is bitcode, since an LLVM context belongs to one run of the compiler. A run
+ * parses only the bodies that it asks for. */
 #include "frontend/frontend.h"
+#include "packing.h"
 #include "target/target.h"
-#include <stdlib.h>
+#include <llvm-c/BitReader.h>
 #include <string.h>
 #include <xxhash.h>
 
 struct kfjit_module {
-  kfjit *jit;
-  LLVMModuleRef unfused, bodies;
-  const char *text;
+  const kfjit *jit;
   normal_kernel_list kernels;
-  scope_memory *memory; /* of the kernels and the text */
+  kfjit_code bodies, unfused; /* bitcode; the second is empty if only one kernel was read */
+  const char *text;
 };
 
-void kfjit_module_destroy(kfjit_module *module) {
-  if (!module) return;
-  pthread_mutex_lock(&module->jit->lock);
-  if (module->unfused) LLVMDisposeModule(module->unfused);
-  if (module->bodies) LLVMDisposeModule(module->bodies);
-  pthread_mutex_unlock(&module->jit->lock);
-  scope_release_memory(module->memory);
-  free(module);
+static void walk_kernel(kfjit_normal_kernel *normal, pointer_mover *move, void *context) {
+  kfjit_kernel *kernel = &normal->kernel;
+  MOVE(kernel->symbol, TEXT);
+  MOVE(kernel->name, TEXT);
+  MOVE(kernel->parameters, kernel->parameter_count * sizeof *kernel->parameters);
+  kfjit_field *fields = MOVE(kernel->fields, kernel->field_count * sizeof *fields);
+  for (uint32_t i = 0; i < kernel->field_count; i++)
+    if (fields[i].variable) MOVE(fields[i].variable, TEXT);
+  if (normal->unfusable) MOVE(normal->unfusable, TEXT);
 }
 
-/* The image and libdevice cover every callee and constant. */
-static void set_keys(kfjit_module *module, const char *image, size_t size) {
-  XXH128_hash_t whole = XXH3_128bits_withSeed(image, size, module->jit->library_hash);
-  for (int i = 0; i < module->kernels.count; i++) {
-    kfjit_kernel *kernel = &module->kernels.at[i].kernel;
-    XXH128_hash_t name = XXH3_128bits_withSeed(kernel->symbol, strlen(kernel->symbol), whole.low64);
-    kernel->key = (kfjit_key){name.low64, name.high64 ^ whole.high64};
-  }
+static void walk_module(void *root, pointer_mover *move, void *context) {
+  kfjit_module *module = root;
+  kfjit_normal_kernel *kernels = MOVE(module->kernels.at, LIST_BYTES(module->kernels));
+  for (int i = 0; i < module->kernels.count; i++) walk_kernel(&kernels[i], move, context);
+  MOVE(module->bodies.bytes, module->bodies.size);
+  MOVE(module->unfused.bytes, module->unfused.size);
+  if (module->text) MOVE(module->text, TEXT);
+}
+
+/* Sets the pointers that a block cannot hold. */
+static void attach(kfjit_module *module, const kfjit *jit) {
+  module->jit = jit;
+  EACH (normal, module->kernels) normal->module = module;
+}
+
+void kfjit_module_destroy(kfjit_module *module) { block_free(module); }
+
+kf_status kfjit_module_save(const kfjit_module *module, kfjit_code *saved) {
+  return block_save(module, walk_module, saved);
+}
+
+kf_status kfjit_module_restore(const kfjit *jit, const void *bytes, size_t size, kfjit_module **module) {
+  KF_TRY(block_restore(bytes, size, walk_module, (void **)module));
+  attach(*module, jit);
+  return KF_OK;
 }
 
 typedef struct loading {
-  kfjit_module *module;
-  const char *image;
+  const char *image, *symbol;
   size_t size;
+  kfjit_module *result;
 } loading;
 
-static void load(void *context) {
-  const loading *it = context;
-  kfjit_module *module = it->module;
-  kfjit *jit = module->jit;
-  jit->library_hash = 0;
-  require(kfjit_read_module(jit, it->image, it->size, &module->unfused));
-  require(kfjit_normalize(jit, module->unfused));
-  module->bodies = LLVMCloneModule(module->unfused);
-  normal_kernel_list kernels = {0};
-  require(kfjit_extract_kernels(jit, module->bodies, &kernels));
-  module->kernels = (normal_kernel_list){.at = LASTING_COPY(kernels), .count = kernels.count};
-  set_keys(module, it->image, it->size);
-  for (int i = 0; i < module->kernels.count && !module->text; i++) {
-    if (!jit->target->runs_ptx) module->kernels.at[i].kernel.stays_text = false;
-    if (module->kernels.at[i].kernel.stays_text)
-      module->text = scope_format("%.*s", (int)it->size, it->image);
-  }
-  module->memory = scope_take_memory();
+/* The image and libdevice cover every callee and constant. */
+static void set_key(const kfjit *jit, XXH128_hash_t image, kfjit_kernel *kernel) {
+  XXH128_hash_t name =
+      XXH3_128bits_withSeed(kernel->symbol, strlen(kernel->symbol), image.low64 ^ jit->library_hash);
+  kernel->key = (kfjit_key){name.low64, name.high64 ^ image.high64};
 }
 
-kf_status kfjit_module_load(kfjit *jit, const void *image, size_t size, kfjit_module **result) {
+static void load(kfjit *jit, void *context) {
+  loading *it = context;
+  if (it->symbol) it->image = kfjit_excerpt_ptx(it->image, it->symbol), it->size = strlen(it->image);
+  kfjit_module module = {0};
+  LLVMModuleRef ir = NULL;
+  require(kfjit_read_module(jit, it->image, it->size, &ir));
+  require(kfjit_normalize(jit, ir));
+  if (!it->symbol) module.unfused = kfjit_write_bitcode(ir);
+  require(kfjit_extract_kernels(jit, ir, &module.kernels));
+  module.bodies = kfjit_write_bitcode(ir);
+  XXH128_hash_t image = XXH3_128bits(it->image, it->size);
+  EACH (normal, module.kernels) {
+    set_key(jit, image, &normal->kernel);
+    normal->kernel.stays_text &= jit->target->runs_ptx;
+    if (normal->kernel.stays_text && !module.text && !it->symbol)
+      module.text = scope_format("%.*s", (int)it->size, it->image);
+  }
+  it->result = block_pack(&module, sizeof module, walk_module);
+}
+
+static kf_status run_loading(const kfjit *jit, loading it, kfjit_module **module) {
+  KF_TRY(kfjit_run(jit, load, &it));
+  attach(*module = it.result, jit);
+  return KF_OK;
+}
+
+kf_status kfjit_module_load(const kfjit *jit, const void *image, size_t size, kfjit_module **module) {
   static const char byte_order_mark[] = {'\xEF', '\xBB', '\xBF'};
   if (size >= sizeof byte_order_mark && !memcmp(image, byte_order_mark, sizeof byte_order_mark))
     image = (const char *)image + sizeof byte_order_mark, size -= sizeof byte_order_mark;
-  kfjit_module *module = calloc(1, sizeof *module);
-  if (!module) return kf_out_of_memory();
-  module->jit = jit;
-  kf_status status = kfjit_run(jit, load, &(loading){module, image, size});
-  if (status)
-    kfjit_module_destroy(module);
-  else
-    *result = module;
-  return status;
+  return run_loading(jit, (loading){.image = image, .size = size}, module);
+}
+
+kf_status kfjit_module_load_kernel(const kfjit *jit, const char *ptx, const char *symbol,
+                                   kfjit_module **module) {
+  return run_loading(jit, (loading){.image = ptx, .symbol = symbol}, module);
+}
+
+/* The context owns the result. */
+static LLVMModuleRef open_bodies(const kfjit_module *module) {
+  kfjit *jit = kfjit_running();
+  LLVMModuleRef ir = NULL;
+  LLVMGetBitcodeModuleInContext2(
+      jit->llvm, LLVMCreateMemoryBufferWithMemoryRange(module->bodies.bytes, module->bodies.size, "", false),
+      &ir);
+  require(kfjit_take_diagnostic(jit, KF_INTERNAL));
+  return ir;
+}
+
+/* Running no passes on a function is the one way in which the C API parses it. */
+static LLVMValueRef parse_body(const kfjit_normal_kernel *normal) {
+  void **ir = MEMO((intptr_t)normal->module);
+  if (!*ir) *ir = open_bodies(normal->module);
+  LLVMValueRef body = LLVMGetNamedFunction(*ir, normal->kernel.symbol);
+  LLVMPassManagerRef no_passes = LLVMCreateFunctionPassManagerForModule(*ir);
+  LLVMRunFunctionPassManager(no_passes, body);
+  LLVMDisposePassManager(no_passes);
+  return body;
+}
+
+LLVMValueRef kfjit_body(const kfjit_kernel *kernel) {
+  const kfjit_normal_kernel *normal = kfjit_normal_form(kernel);
+  if (normal->unfusable) refuse(normal->unfusable);
+  void **body = MEMO((intptr_t)kernel);
+  if (!*body) *body = parse_body(normal);
+  return *body;
 }
 
 size_t kfjit_module_kernel_count(const kfjit_module *module) { return module->kernels.count; }
@@ -99,13 +160,10 @@ typedef struct compiling {
   kfjit_code *code;
 } compiling;
 
-static void dispose_module(void *ir) { LLVMDisposeModule(ir); }
-
-static void compile(void *context) {
+static void compile(kfjit *jit, void *context) {
   const compiling *it = context;
-  kfjit *jit = it->module->jit;
-  LLVMModuleRef ir = LLVMCloneModule(it->module->unfused);
-  scope_defer(ir, dispose_module);
+  INVARIANT(it->module->unfused.size);
+  LLVMModuleRef ir = kfjit_parse_bitcode(jit, it->module->unfused);
   IR_EACH_FUNCTION (kernel, ir)
     if (it->module->text && ir_string_attribute(kernel, KFJIT_STAYS_PTX)) LLVMDeleteFunction(kernel);
   kfjit_define_undefined(ir);

@@ -6,9 +6,7 @@
 
 #include "passes/emit/arguments.h"
 #include "target/target.h"
-#include <llvm-c/BitWriter.h>
 #include <llvm-c/IRReader.h>
-#include <xxhash.h>
 
 typedef struct pass {
   const char *name;
@@ -64,17 +62,17 @@ static void run_pass(lowering *k, const pass *it, bool verifies) {
   k->options->dump(k->options->context, scope_format("%s.ll", it->name), text, strlen(text));
 }
 
-kfjit_key shape_kernel(lowering *k) {
+kfjit_code shape_kernel(lowering *k) {
   for (size_t i = 0; i < first_slow_pass(); i++) run_pass(k, &PASSES[i], false);
-  LLVMMemoryBufferRef bitcode = LLVMWriteBitcodeToMemoryBuffer(k->module);
-  XXH128_hash_t hash = XXH3_128bits(LLVMGetBufferStart(bitcode), LLVMGetBufferSize(bitcode));
-  LLVMDisposeMemoryBuffer(bitcode);
-  return (kfjit_key){.low = hash.low64, .high = hash.high64};
+  return kfjit_write_bitcode(k->module);
 }
 
-void finish_kernel(lowering *k) {
-  require(kfjit_verify(k->module));
-  for (size_t i = first_slow_pass(); i < KF_COUNT(PASSES); i++) run_pass(k, &PASSES[i], false);
+LLVMModuleRef finish_kernel(kfjit *jit, const kfjit_options *options, const kernel *of, kfjit_code shaped) {
+  lowering k = {.jit = jit, .options = options, .kernel = of, .module = kfjit_parse_bitcode(jit, shaped)};
+  require(kfjit_verify(k.module));
+  k.entry = emitter_resume(LLVMGetNamedFunction(k.module, KFJIT_FUSED_SYMBOL), NULL, NULL);
+  for (size_t i = first_slow_pass(); i < KF_COUNT(PASSES); i++) run_pass(&k, &PASSES[i], false);
+  return k.module;
 }
 
 void run_passes_by_name(lowering *k, const char *names) {

@@ -5,20 +5,19 @@
 #include "plan/text.h"
 
 typedef struct inspection {
-  kfjit *jit;
   const kfjit_region *recorded;
   const kfjit_options *options;
   const char *names, *ir;
   FILE *out;
 } inspection;
 
-static void lower(void *context) {
+static void lower(kfjit *jit, void *context) {
   const inspection *it = context;
   const plan *whole = parse_plan(analyze_region(it->recorded), it->options->plan);
   require_no_faults(check_plan(whole));
   EACH (fused, whole->kernels) {
     if (!fused->parts.count) continue;
-    lowering *k = lowering_begin(it->jit, it->options, whole->region, fused, it->ir);
+    lowering *k = lowering_begin(jit, it->options, whole->region, fused, it->ir);
     run_passes_by_name(k, it->names);
     fputs(print_lowering(k), it->out);
     return;
@@ -30,6 +29,5 @@ kf_status kfjit_print_lowered(kfjit *jit, const kfjit_region *recorded, const kf
                               const char *names, const char *ir, FILE *out) {
   return kfjit_run(
       jit, lower,
-      &(inspection){
-          .jit = jit, .recorded = recorded, .options = options, .names = names, .ir = ir, .out = out});
+      &(inspection){.recorded = recorded, .options = options, .names = names, .ir = ir, .out = out});
 }

@@ -6,6 +6,7 @@
 #include "check/check.h"
 #include "passes/pipeline.h"
 #include "plan/text.h"
+#include "planner/crew.h"
 #include "planner/export.h"
 #include "search/groups.h"
 #include "search/policy.h"
@@ -13,6 +14,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <xxhash.h>
 
 enum { FIRST_WITH_CLUSTERS = 90 };
 
@@ -22,33 +24,61 @@ typedef struct planning {
   const kfjit_options *options;
   const kfjit_code_store *store;
   const policy *policy;
+  crew *crew;
   kfjit_step *steps; /* for each kernel of the plan at hand */
   kfjit_plan *result;
 } planning;
 
+/* Of one distinct kernel, from its shaped IR to loaded code. */
 typedef struct compilation {
+  crew_task task;
   const planning *planning;
-  const region *region;
   const kernel *kernel;
-  kfjit_step *step;
+  kfjit_key key;
+  kfjit_code shaped;
+  kfjit_code code;
+  kfjit_resources resources;
 } compilation;
 
 static void dump(const kfjit_options *options, const char *name, const char *text) {
   options->dump(options->context, name, text, strlen(text));
 }
 
-static kfjit_resources compile(const planning *it, lowering *k, kfjit_key key) {
-  kfjit_resources resources = {0};
-  if (it->store->find(it->store->context, key, &resources)) return resources;
-  finish_kernel(k);
+static void generate_code(kfjit *jit, void *context) {
+  compilation *c = context;
+  const kfjit_options *options = c->planning->options;
+  scope_watch(options->cancelled);
+  LLVMModuleRef ir = finish_kernel(jit, options, c->kernel, c->shaped);
   scope_poll();
-  kfjit_code *code = NEW(kfjit_code, 1);
-  require(it->jit->target->lower(it->jit, k->module, code));
-  scope_defer(code->bytes, free);
-  if (it->options->dump && it->jit->target == &kfjit_nvptx_target)
-    dump(it->options, "fused.ptx", code->bytes);
-  require(it->store->add(it->store->context, key, code, &resources));
-  return resources;
+  require(jit->target->lower(jit, ir, &c->code));
+  if (options->dump && jit->target == &kfjit_nvptx_target) dump(options, "fused.ptx", c->code.bytes);
+}
+
+static kf_status compile(crew_task *task) {
+  compilation *c = (compilation *)task;
+  const kfjit_code_store *store = c->planning->store;
+  if (store->find(store->context, c->key, &c->resources)) return KF_OK;
+  kf_status status = kfjit_run(c->planning->jit, generate_code, c);
+  if (!status) status = store->add(store->context, c->key, &c->code, &c->resources);
+  free(c->code.bytes);
+  return status;
+}
+
+static const compilation *start_compiling(const planning *it, const kernel *k, kfjit_code shaped) {
+  XXH128_hash_t hash = XXH3_128bits(shaped.bytes, shaped.size);
+  void **known = MEMO((int64_t)hash.low64, (int64_t)hash.high64);
+  if (*known) return *known;
+  compilation *c = *known = CLONE(
+      (&(compilation){.task = {.run = compile, .effort = shaped.size},
+                      .planning = it,
+                      .kernel = k,
+                      .key = {.low = hash.low64, .high = hash.high64},
+                      .shaped = {.bytes = scope_copy(shaped.bytes, shaped.size), .size = shaped.size}}));
+  if (it->store->is_thread_safe && !it->options->dump)
+    crew_add(it->crew, &c->task);
+  else
+    require(compile(&c->task));
+  return c;
 }
 
 /* Such a kernel has local memory whether or not it spills. */
@@ -59,18 +89,25 @@ static bool has_stack(const kernel *k) {
   return false;
 }
 
-static void compile_kernel(void *context) {
-  const compilation *c = context;
-  const planning *it = c->planning;
-  lowering *k = lowering_begin(it->jit, it->options, c->region, c->kernel, NULL);
-  c->step->code = shape_kernel(k);
-  c->step->shared = k->shared_bytes, c->step->words = k->words.at, c->step->word_count = k->words.count;
-  if (c->step->shared > it->jit->device.shared_per_block)
-    refuse("together they need more shared memory than a block can have");
-  kfjit_resources resources = compile(it, k, c->step->code);
+typedef struct shaping {
+  const planning *planning;
+  const region *region;
+  const kernel *kernel;
+  kfjit_step *step;
+  const compilation *compilation;
+} shaping;
+
+static void shape_step(void *context) {
+  shaping *s = context;
+  const planning *it = s->planning;
+  lowering *k = lowering_begin(it->jit, it->options, s->region, s->kernel, NULL);
+  kfjit_code shaped = shape_kernel(k);
+  s->step->shared = k->shared_bytes, s->step->words = k->words.at, s->step->word_count = k->words.count;
   lowering_end(k);
-  if (resources.local_bytes > it->policy->tolerated_spill && !has_stack(c->kernel))
-    refuse("the fused kernel runs out of registers");
+  if (s->step->shared > it->jit->device.shared_per_block)
+    refuse("together they need more shared memory than a block can have");
+  s->compilation = start_compiling(it, s->kernel, shaped);
+  s->step->code = s->compilation->key;
 }
 
 /* Checks the plan, and if it passes compiles it into the steps. */
@@ -79,11 +116,18 @@ static fault_list realize(planning *it, const plan *whole) {
   fault_list faults = check_plan(whole);
   if (faults.count) return faults;
   it->steps = NEW(kfjit_step, whole->kernels.count);
+  shaping *shapings = NEW(shaping, whole->kernels.count);
   for (int i = 0; i < whole->kernels.count; i++) {
-    compilation c = {
+    shapings[i] = (shaping){
         .planning = it, .region = whole->region, .kernel = &whole->kernels.at[i], .step = &it->steps[i]};
-    refusal why = c.kernel->parts.count ? attempt(compile_kernel, &c) : NO_REFUSAL;
+    refusal why = shapings[i].kernel->parts.count ? attempt(shape_step, &shapings[i]) : NO_REFUSAL;
     if (why.reason) PUSH(faults, (fault){.kernel = i, .why = why});
+  }
+  crew_finish(it->crew);
+  for (int i = 0; i < whole->kernels.count; i++) {
+    const compilation *c = shapings[i].compilation;
+    if (c && c->resources.local_bytes > it->policy->tolerated_spill && !has_stack(shapings[i].kernel))
+      PUSH(faults, (fault){.kernel = i, .why = refusal_of("the fused kernel runs out of registers")});
   }
   return faults;
 }
@@ -154,16 +198,17 @@ static void take_given_plan(planning *it) {
   it->result = export_plan(whole, it->steps, NULL, 0);
 }
 
-static void make_plan(void *context) {
+static void make_plan(kfjit *jit, void *context) {
   planning *it = context;
+  it->jit = jit;
+  it->crew = crew_create(!it->options->cancelled);
   scope_watch(it->options->cancelled);
   (it->options->plan ? take_given_plan : search_for_plan)(it);
 }
 
 kf_status kfjit_plan_create(kfjit *jit, const kfjit_region *recorded, const kfjit_options *options,
                             const kfjit_code_store *store, kfjit_plan **result) {
-  planning it = {
-      .jit = jit, .recorded = recorded, .options = options, .store = store, .policy = policy_for(options)};
+  planning it = {.recorded = recorded, .options = options, .store = store, .policy = policy_for(options)};
   kf_status status = kfjit_run(jit, make_plan, &it);
   if (status) kfjit_plan_destroy(it.result);
   *result = status ? NULL : it.result;

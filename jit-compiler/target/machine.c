@@ -5,18 +5,29 @@
 #include <stdlib.h>
 #include <string.h>
 
-kf_status kfjit_create_machine(const char *triple, const char *cpu, const char *features,
-                               LLVMCodeGenOptLevel level, LLVMTargetMachineRef *machine) {
+kf_status kfjit_name_processor(const char *triple, const char *name, const char *features,
+                               LLVMCodeGenOptLevel level, kfjit_processor *processor) {
+  *processor = (kfjit_processor){
+      .triple = strdup(triple), .name = strdup(name), .features = strdup(features), .level = level};
+  return processor->triple && processor->name && processor->features ? KF_OK : kf_out_of_memory();
+}
+
+static void dispose_machine(void *machine) { LLVMDisposeTargetMachine(machine); }
+
+LLVMTargetMachineRef kfjit_create_machine(const kfjit_processor *processor) {
   LLVMTargetRef target;
   char *message;
-  if (LLVMGetTargetFromTriple(triple, &target, &message)) {
+  if (LLVMGetTargetFromTriple(processor->triple, &target, &message)) {
     kf_status status = kf_fail(KF_UNSUPPORTED, "%s", message);
     LLVMDisposeMessage(message);
-    return status;
+    require(status);
   }
   /* A variable may be larger than the 2 GiB that a CPU's relative addresses reach. */
-  *machine = LLVMCreateTargetMachine(target, triple, cpu, features, level, LLVMRelocPIC, LLVMCodeModelLarge);
-  return KF_OK;
+  LLVMTargetMachineRef machine =
+      LLVMCreateTargetMachine(target, processor->triple, processor->name, processor->features,
+                              processor->level, LLVMRelocPIC, LLVMCodeModelLarge);
+  scope_defer(machine, dispose_machine);
+  return machine;
 }
 
 void kfjit_retarget(LLVMModuleRef ir, LLVMTargetMachineRef machine) {

@@ -24,7 +24,7 @@ static void initialize(void) {
   LLVMInitializeNVPTXAsmPrinter();
 }
 
-static kf_status create_machine(const kf_device_info *device, LLVMTargetMachineRef *machine) {
+static kf_status choose_processor(const kf_device_info *device, kfjit_processor *processor) {
   uint32_t ptx = 0;
   for (size_t i = 0; i < KF_COUNT(versions) && !ptx; i++)
     if (versions[i].driver <= device->driver_version) ptx = versions[i].ptx;
@@ -37,7 +37,7 @@ static kf_status create_machine(const kf_device_info *device, LLVMTargetMachineR
     char cpu[16], features[16];
     snprintf(cpu, sizeof cpu, "sm_%u", architectures[i].capability);
     snprintf(features, sizeof features, "+ptx%u", ptx);
-    return kfjit_create_machine("nvptx64-nvidia-cuda", cpu, features, LLVMCodeGenLevelAggressive, machine);
+    return kfjit_name_processor("nvptx64-nvidia-cuda", cpu, features, LLVMCodeGenLevelAggressive, processor);
   }
   return kf_fail(KF_UNSUPPORTED, "kfuse needs sm_75 or later, and this GPU is sm_%u",
                  device->compute_capability);
@@ -69,5 +69,5 @@ const kfjit_target kfjit_nvptx_target = {.name = "nvptx",
                                          .overlaps_launches = overlaps_launches,
                                          .optimize = optimize,
                                          .initialize = initialize,
-                                         .create_machine = create_machine,
+                                         .choose_processor = choose_processor,
                                          .lower = lower};

@@ -8,7 +8,8 @@ typedef struct kfjit_target {
   const char *name;
   bool runs_ptx;            /* so that what kfuse cannot model may pass through as text */
   void (*initialize)(void); /* once in a process */
-  kf_status (*create_machine)(const kf_device_info *device, LLVMTargetMachineRef *machine);
+  /* Opening a device waits for this, which comes before `initialize`. */
+  kf_status (*choose_processor)(const kf_device_info *device, kfjit_processor *processor);
   /* Whether a kernel can start before the one before it ends. May be NULL. */
   bool (*overlaps_launches)(const kf_device_info *device);
   /* For unfused kernels, which loading has only simplified. */
@@ -22,8 +23,10 @@ extern const kfjit_target kfjit_nvptx_target, kfjit_host_target;
 /* For targets to build on. */
 
 void kfjit_initialize_targets(void);
-KF_MUST_USE kf_status kfjit_create_machine(const char *triple, const char *cpu, const char *features,
-                                           LLVMCodeGenOptLevel level, LLVMTargetMachineRef *machine);
+KF_MUST_USE kf_status kfjit_name_processor(const char *triple, const char *name, const char *features,
+                                           LLVMCodeGenOptLevel level, kfjit_processor *processor);
+/* The scope owns it. */
+LLVMTargetMachineRef kfjit_create_machine(const kfjit_processor *processor);
 /* Gives `ir` the machine's triple and data layout. */
 void kfjit_retarget(LLVMModuleRef ir, LLVMTargetMachineRef machine);
 KF_MUST_USE kf_status kfjit_run_passes_for(LLVMTargetMachineRef machine, LLVMModuleRef ir,

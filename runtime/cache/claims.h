@@ -7,6 +7,7 @@
 
 typedef struct key_claim {
   struct key_claim *prev, *next;
+  struct claims *all;
   kfjit_key key;
 } key_claim;
 
@@ -16,8 +17,11 @@ typedef struct claims {
   key_claim *held;
 } claims;
 
-/* Waits until no other thread holds a claim with that key. */
-void claim_take(claims *all, key_claim *taken);
-void claim_release(claims *all, key_claim *taken);
+void claim_take(key_claim *taken);
+void claim_release(key_claim *taken);
+/* Waits until no other thread claims `wanted` among those claims, and claims it to the end of the block. */
+#define CLAIMED(among, wanted)                                                                               \
+  __attribute__((cleanup(claim_release))) key_claim claimed_ = {.all = (among), .key = (wanted)};            \
+  claim_take(&claimed_)
 
 #endif

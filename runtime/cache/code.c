@@ -85,7 +85,7 @@ static kf_status assemble_and_enter(const code_client *client, kfjit_key key, co
   return enter(client, key, code, entered);
 }
 
-cached_code *code_cache_take(const code_client *client, kfjit_key key) {
+static cached_code *find_anywhere(const code_client *client, kfjit_key key) {
   cached_code *found = find_loaded(client, key);
   kfjit_code saved;
   if (found || !disk_cache_read(&client->device->disk, key, &saved)) return found;
@@ -93,6 +93,12 @@ cached_code *code_cache_take(const code_client *client, kfjit_key key) {
   if (!must_assemble || !client->cannot_wait) kf_status_free(assemble_and_enter(client, key, &saved, &found));
   free(saved.bytes);
   return found;
+}
+
+cached_code *code_cache_take(const code_client *client, kfjit_key key) {
+  if (client->cannot_wait) return find_anywhere(client, key);
+  CLAIMED(&client->device->code.claims, key);
+  return find_anywhere(client, key);
 }
 
 /* The planner needs no reference, since nothing is unloaded while it runs. */
@@ -109,7 +115,9 @@ static bool store_find(void *client, kfjit_key key, kfjit_resources *resources) 
 
 static kf_status store_add(void *context, kfjit_key key, const kfjit_code *code, kfjit_resources *resources) {
   const code_client *client = context;
-  cached_code *entered = NULL;
+  CLAIMED(&client->device->code.claims, key);
+  cached_code *entered = find_loaded(client, key); /* Another plan may have needed it too. */
+  if (look_at(entered, resources)) return KF_OK;
   client->device->code.compiled++;
   save(client, key, code);
   KF_TRY(assemble_and_enter(client, key, code, &entered));
@@ -118,7 +126,7 @@ static kf_status store_add(void *context, kfjit_key key, const kfjit_code *code,
 }
 
 kfjit_code_store code_cache_store(code_client *client) {
-  return (kfjit_code_store){store_find, store_add, client};
+  return (kfjit_code_store){.find = store_find, .add = store_add, .context = client, .is_thread_safe = true};
 }
 
 static void unload(kf_device *device, cached_code *entry) {

@@ -2,7 +2,7 @@
 #ifndef KFUSE_RUNTIME_CACHE_CODE_H
 #define KFUSE_RUNTIME_CACHE_CODE_H
 
-#include "cache/key.h"
+#include "cache/claims.h"
 #include "fusion.h"
 #include <kfuse/plugin.h>
 #include <pthread.h>
@@ -20,6 +20,7 @@ typedef struct code_cache {
   pthread_mutex_t lock; /* for the entries */
   cached_code *entries; /* the latest first */
   _Atomic size_t count, compiled;
+  claims claims; /* on code that is being assembled */
 } code_cache;
 
 /* Who asks. */

@@ -106,11 +106,9 @@ static void save(kf_device *device, const plan_query *query, const cached_plan *
   UNLESS_CANCELLED(query->cancelled);
   kfjit_code saved;
   if (!device->disk.folder || !succeeded(kfjit_plan_save(entry->plan, &saved))) return;
-  key_claim slots = {.key = entry->key};
-  claim_take(&device->plans.claims, &slots);
+  CLAIMED(&device->plans.claims, entry->key);
   uint64_t slot = choose_slot(device, query, entry, hash_bytes(saved.bytes, saved.size).low);
   disk_cache_write(&device->disk, slot_key(entry->key, slot), &saved);
-  claim_release(&device->plans.claims, &slots);
   free(saved.bytes);
 }
 
@@ -185,11 +183,9 @@ static kf_status make(kf_device *device, const plan_query *query, cached_plan **
 }
 
 kf_status plan_make(kf_device *device, const plan_query *query, cached_plan **made) {
-  key_claim making = {.key = hash_more(plan_key(query), &query->hurried, sizeof query->hurried)};
-  claim_take(&device->plans.claims, &making);
+  CLAIMED(&device->plans.claims, hash_more(plan_key(query), &query->hurried, sizeof query->hurried));
   pthread_rwlock_rdlock(&device->plans.planning);
   kf_status status = make(device, query, made);
   pthread_rwlock_unlock(&device->plans.planning);
-  claim_release(&device->plans.claims, &making);
   return status;
 }

@@ -88,22 +88,11 @@ static pool_job *choose(const background *pool, const pool_lane *lane, double *d
   return best;
 }
 
-static void destroy_retired(background *pool) {
-  /* A cancelled job may be using a module that it no longer holds. */
-  while (pool->retired.count && (!pool->cancelled || pool->threads == 1)) {
-    kfjit_module *module = pool->retired.at[--pool->retired.count];
-    pthread_mutex_unlock(&pool_lock);
-    kfjit_module_destroy(module);
-    pthread_mutex_lock(&pool_lock);
-  }
-}
-
 /* Gives NULL once the thread has let go of the device, and then what is left for it to call. */
 static pool_job *next_job(pool_lane *lane, void (**epilogue)(kf_device *)) {
   background *pool = &lane->device->background;
   LOCKED(&pool_lock);
   for (;;) {
-    if (lane != &pool->lanes[LANE_WRITES] || pool->threads == 1) destroy_retired(pool);
     double delay = 0;
     pool_job *job = pool->cancelled ? NULL : choose(pool, lane, &delay);
     if (job) {
@@ -138,6 +127,7 @@ static void release_closed_device(kf_device *device, void (*epilogue)(kf_device 
   pool_job *job, *next;
   for (int name = 0; name < LANE_COUNT; name++)
     DL_FOREACH_SAFE (device->background.lanes[name].jobs, job, next) pool_destroy_job(job);
+  EACH (module, device->background.retired) kfjit_module_destroy(*module);
   free((void *)device->background.retired.at);
   epilogue(device);
 }
@@ -200,10 +190,12 @@ static void await_threads(background *pool) {
   pool->waiters--;
 }
 
+/* Only a job of a cancelled pool can be using a module that it does not hold. */
 static bool retire(background *pool, kfjit_module *module) {
   LOCKED(&pool_lock);
-  if (pool->threads && TRY_PUSH(pool->retired, module)) return true;
-  if (pool->cancelled && !is_pool_thread) await_threads(pool);
+  if (!pool->cancelled || !pool->threads || is_pool_thread) return false;
+  if (TRY_PUSH(pool->retired, module)) return true;
+  await_threads(pool);
   return false;
 }
 

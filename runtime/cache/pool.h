@@ -40,7 +40,7 @@ typedef struct background {
   struct background *prev, *next; /* among those that have threads */
   pool_lane lanes[LANE_COUNT];
   int threads, waiters;
-  LIST(kfjit_module *) retired;  /* for a thread to destroy */
+  LIST(kfjit_module *) retired;  /* to be destroyed with the device */
   void (*epilogue)(kf_device *); /* for the last thread to call */
   _Atomic bool cancelled;
   _Atomic uint64_t version; /* changes when a job of LANE_PLANS ends */
@@ -59,7 +59,7 @@ void pool_reconsider(kf_device *device, lane_name name);
 /* For a job that is in no lane, without the lock. */
 void pool_destroy_job(pool_job *job);
 
-/* Destroys the module, now or once no job can be in its way. */
+/* Destroys the module, now or once no job can be using it. */
 void background_destroy_module(kf_device *device, kfjit_module *module);
 
 /* Closing a device takes these two steps, and neither waits for the compiler. After the first, the threads

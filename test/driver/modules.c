@@ -44,7 +44,6 @@ static kf_status load(const char *image, kf_module **module) {
 }
 
 /* As with a real driver, compiling takes no lock of the driver's, and loading the result is quick. */
-static _Atomic int assembling;
 static struct {
   char *ptx;
   kf_module *module;
@@ -52,9 +51,7 @@ static struct {
 
 bool stand_in_assemble(const char *ptx) {
   kf_module *module;
-  assembling++;
   bool is_valid = succeeded(load(ptx, &module));
-  assembling--;
   LOCKED(&driver_lock);
   free(assembled.ptx);
   assembled.ptx = is_valid ? strdup(ptx) : NULL;
@@ -96,8 +93,7 @@ CUresult cuModuleUnload(CUmodule module) {
   finish_everything();
   REMOVE_IF(it, waiting, it->module == (kf_module *)module);
   REMOVE_IF(it, ceilings, it->module == (kf_module *)module);
-  /* That would wait for the host device's compiler. The device keeps the module instead. */
-  if (!assembling) kf_status_free(kf_module_unload((kf_module *)module));
+  kf_status_free(kf_module_unload((kf_module *)module));
   stand_in.live_objects--;
   return begun;
 }

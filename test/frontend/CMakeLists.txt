@@ -4,7 +4,7 @@ if(KFUSE_LIBFUZZER)
        ${PROJECT_SOURCE_DIR}/jit-compiler/frontend/*.c ${PROJECT_SOURCE_DIR}/jit-compiler/target/*.c)
   llvm_query(llvm_flags --cflags --ldflags --libs)
   separate_arguments(llvm_flags UNIX_COMMAND "${llvm_flags}")
-  add_fuzzer(ptx SOURCES ${fuzzed} jit-compiler/context.c jit-compiler/scope.c support/status.c test/frontend/fuzz_ptx.c
+  add_fuzzer(ptx SOURCES ${fuzzed} jit-compiler/context.c jit-compiler/packing.c jit-compiler/scope.c support/status.c test/frontend/fuzz_ptx.c
              FLAGS -Ijit-compiler ${llvm_flags} -lisl -lxxhash RUN -runs=1500 ${CMAKE_CURRENT_SOURCE_DIR}/seeds)
 endif()
 

@@ -55,7 +55,7 @@ static void print_interface(const kfjit_kernel *kernel) {
   }
 }
 
-static kf_status print_module(kfjit_module *module, const char *what) {
+static kf_status print_module(kfjit *jit, kfjit_module *module, const char *what) {
   if (strcmp(what, "code") == 0) {
     kfjit_code code;
     KF_TRY(kfjit_module_compile(module, &code));
@@ -67,7 +67,7 @@ static kf_status print_module(kfjit_module *module, const char *what) {
     return kf_fail(KF_INVALID_ARGUMENT, "--print takes kernels or code, not '%s'", what);
   for (size_t i = 0; i < kfjit_module_kernel_count(module); i++) {
     print_interface(kfjit_module_kernel(module, i));
-    kfjit_print_body(kfjit_module_kernel(module, i), stdout);
+    KF_TRY(kfjit_print_body(jit, kfjit_module_kernel(module, i), stdout));
   }
   return KF_OK;
 }
@@ -91,7 +91,7 @@ static kf_status perform(const request *input, kfjit *jit, const char *image, si
   if (input->action != PRINT) return fuse(input, jit, image, size);
   kfjit_module *module;
   KF_TRY(kfjit_module_load(jit, image, size, &module));
-  kf_status status = print_module(module, input->subject);
+  kf_status status = print_module(jit, module, input->subject);
   kfjit_module_destroy(module);
   return status;
 }

@@ -93,6 +93,8 @@ typedef struct ptx_reader {
 
 /* tokens.c */
 
+/* The next token, with no line number, and moves past it. */
+ptx_token ptx_scan(const char **at);
 /* The reader starts at the first token of its own copy of the text. */
 void ptx_reader_create(kfjit *jit, LLVMModuleRef ir, const char *text, size_t size, ptx_reader *reader);
 void ptx_reader_destroy(ptx_reader *r);

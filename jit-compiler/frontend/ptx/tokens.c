@@ -29,6 +29,7 @@ static size_t number_length(const char *text) {
 
 /* Of a comment or of line information, which ends with its line and not with a semicolon. */
 static size_t ignored_length(const char *text) {
+  if (*text != '/' && *text != '.') return 0;
   if (ir_skip(text, "/*")) {
     const char *end = strstr(text + 2, "*/");
     return end ? (size_t)(end + 2 - text) : strlen(text);
@@ -38,27 +39,35 @@ static size_t ignored_length(const char *text) {
   return ir_skip(text, "//") || (rest && isblank((unsigned char)*rest)) ? strcspn(text, "\n") : 0;
 }
 
+ptx_token ptx_scan(const char **at) {
+  const char *text = *at;
+  for (size_t length; (length = isspace((unsigned char)*text) ? 1 : ignored_length(text));) text += length;
+  ptx_token token = {.kind = (unsigned char)*text, .length = *text != 0, .text = text};
+  if (isdigit((unsigned char)*text))
+    token.kind = PTX_NUMBER, token.length = (int)number_length(text);
+  else if (in_name(*text) || ((*text == '%' || *text == '.') && in_name(text[1])))
+    token.kind = *text == '.' ? PTX_DOTTED : PTX_NAME, token.length = (int)name_length(text);
+  else if (*text == '"')
+    token.kind = PTX_STRING, token.length += (int)strcspn(text + 1, "\"\n"),
+    token.length += text[token.length] == '"';
+  *at = text + token.length;
+  return token;
+}
+
 /* Blanks what it ignores, so that the text between any two tokens can be copied. */
 static void tokenize(ptx_reader *r) {
   unsigned line = 1;
-  for (char *text = r->text; *text;) {
-    for (size_t i = ignored_length(text); i--;) text[i] = text[i] == '\n' ? '\n' : ' ';
-    if (isspace((unsigned char)*text)) {
-      line += *text++ == '\n';
-      continue;
+  const char *at = r->text;
+  do {
+    char *ignored = r->text + (at - r->text);
+    ptx_token token = ptx_scan(&at);
+    for (; ignored < token.text; ignored++) {
+      line += *ignored == '\n';
+      if (!isspace((unsigned char)*ignored)) *ignored = ' ';
     }
-    ptx_token token = {(unsigned char)*text, 1, text, line};
-    if (isdigit((unsigned char)*text))
-      token.kind = PTX_NUMBER, token.length = (int)number_length(text);
-    else if (in_name(*text) || ((*text == '%' || *text == '.') && in_name(text[1])))
-      token.kind = *text == '.' ? PTX_DOTTED : PTX_NAME, token.length = (int)name_length(text);
-    else if (*text == '"')
-      token.kind = PTX_STRING, token.length += (int)strcspn(text + 1, "\"\n"),
-      token.length += text[token.length] == '"';
+    token.line = line;
     PUSH(r->tokens, token);
-    text += token.length;
-  }
-  PUSH(r->tokens, (ptx_token){PTX_END, 0, strchr(r->text, 0), line});
+  } while (LAST(r->tokens)->kind != PTX_END);
 }
 
 void ptx_reader_create(kfjit *jit, LLVMModuleRef ir, const char *text, size_t size, ptx_reader *r) {

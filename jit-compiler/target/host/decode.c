@@ -2,6 +2,7 @@
 #include "target/target.h"
 #include <llvm-c/Disassembler.h>
 #include <llvm-c/Target.h>
+#include <pthread.h>
 
 static LLVMDisasmContextRef decoder;
 

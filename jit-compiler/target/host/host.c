@@ -10,11 +10,11 @@ static void initialize(void) {
   LLVMInitializeNativeAsmPrinter();
 }
 
-static kf_status create_machine(const kf_device_info *device, LLVMTargetMachineRef *machine) {
+static kf_status choose_processor(const kf_device_info *device, kfjit_processor *processor) {
   (void)device;
   char *triple = LLVMGetDefaultTargetTriple(), *cpu = LLVMGetHostCPUName(),
        *features = LLVMGetHostCPUFeatures();
-  kf_status status = kfjit_create_machine(triple, cpu, features, LLVMCodeGenLevelLess, machine);
+  kf_status status = kfjit_name_processor(triple, cpu, features, LLVMCodeGenLevelLess, processor);
   LLVMDisposeMessage(triple);
   LLVMDisposeMessage(cpu);
   LLVMDisposeMessage(features);
@@ -176,5 +176,5 @@ static kf_status optimize(kfjit *jit, LLVMModuleRef ir) {
 const kfjit_target kfjit_host_target = {.name = "host",
                                         .optimize = optimize,
                                         .initialize = initialize,
-                                        .create_machine = create_machine,
+                                        .choose_processor = choose_processor,
                                         .lower = lower};
