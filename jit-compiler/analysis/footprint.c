@@ -43,7 +43,11 @@ static isl_map *find_cell_of_element(int64_t origin, const int64_t pitch[AXES]) 
   int64_t weights[CELL_AND_INNER] = {0, 0, 0, 1};
   isl_set *unique = set_universe(CELL_AND_INNER);
   for (int axis = 0; axis < AXES; axis++) {
-    if (pitch[axis])
+    int64_t inner_pitch = axis ? pitch[axis - 1] : 1;
+    /* Where a pitch is a whole number of the one before, the cells are a box, which isl finds far easier. */
+    if (pitch[axis] && inner_pitch && pitch[axis] % inner_pitch == 0)
+      unique = set_within(unique, axis ? axis - 1 : AXES, (interval){0, pitch[axis] / inner_pitch});
+    else if (pitch[axis])
       unique = set_and(
           unique, function_within(function_linear(CELL_AND_INNER, weights, 0), (interval){0, pitch[axis]}));
     else

@@ -62,9 +62,12 @@ static interval find_bounds(isl_set *set, int dimension) {
   return (interval){low, MIN(last + 1, UNBOUNDED)};
 }
 
-interval set_bounds(isl_set *set, int dimension) {
-  return REMEMBERED(find_bounds(set, dimension), (intptr_t)set, dimension);
+static interval bounds_of(isl_set *set, int dimension, const interval *known) {
+  return REMEMBERED(known ? *known : find_bounds(set, dimension), (intptr_t)set, dimension);
 }
+
+interval set_bounds(isl_set *set, int dimension) { return bounds_of(set, dimension, NULL); }
+void note_bounds(isl_set *set, int dimension, interval bounds) { bounds_of(set, dimension, &bounds); }
 
 typedef struct enumeration {
   number_list found;
@@ -150,25 +153,33 @@ int64_t function_at(isl_pw_aff *function, const int64_t *point) {
   return take_number(isl_pw_aff_eval(COPY(function), point_at(isl_pw_aff_dim(function, isl_dim_in), point)));
 }
 
-typedef struct piece_search {
-  isl_set *point;
-  isl_aff *found;
-} piece_search;
-
-static isl_stat find_piece(isl_set *where, isl_aff *value, void *context) {
-  piece_search *search = context;
-  if (!search->found && isl_set_is_subset(search->point, where) == isl_bool_true) search->found = COPY(value);
-  isl_set_free(where);
-  isl_aff_free(value);
+/* Jumping out of isl would leak what it holds, so the list has room for all. */
+static isl_stat add_piece(isl_set *where, isl_aff *value, void *context) {
+  function_piece_list *pieces = context;
+  pieces->at[pieces->count++] = (function_piece){.where = where, .value = value};
   return isl_stat_ok;
+}
+
+static void release_pieces(void *pieces) {
+  EACH (it, *(function_piece_list *)pieces) isl_set_free(it->where), isl_aff_free(it->value);
+}
+
+function_piece_list pieces_of_function(isl_pw_aff *function) {
+  function_piece_list *pieces =
+      CLONE(&(function_piece_list){.at = NEW(function_piece, isl_pw_aff_n_piece(function))});
+  scope_defer(pieces, release_pieces);
+  isl_pw_aff_foreach_piece(function, add_piece, pieces);
+  return *pieces;
 }
 
 int64_t function_slope(isl_pw_aff *function, const int64_t *point, int dimension) {
   int dimensions = isl_pw_aff_dim(function, isl_dim_in);
-  piece_search search = {KEEP(isl_set_from_point(point_at(dimensions, point))), NULL};
-  isl_pw_aff_foreach_piece(function, find_piece, &search);
-  if (!search.found) return 0;
-  isl_pw_aff *piece = KEEP(isl_pw_aff_from_aff(search.found));
+  isl_pw_aff *piece = NULL;
+  function_piece_list pieces = pieces_of_function(function);
+  EACH (it, pieces)
+    if (!piece && function_at(KEEP(isl_pw_aff_alloc(COPY(it->where), COPY(it->value))), point) != UNBOUNDED)
+      piece = ISL1(pw_aff_from_aff, it->value);
+  if (!piece) return 0;
   /* The median of three spans ignores one that crosses the end of a row. */
   int64_t *moved = scope_copy(point, dimensions * sizeof *point), rises[3];
   for (int span = 0; span < 3; span++) {

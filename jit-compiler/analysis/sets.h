@@ -69,6 +69,8 @@ bool set_is_empty(isl_set *set);
 bool sets_meet(isl_set *a, isl_set *b);
 bool set_covers(isl_set *a, isl_set *b);
 interval set_bounds(isl_set *set, int dimension);
+/* Spares isl that question. */
+void note_bounds(isl_set *set, int dimension, interval bounds);
 /* The coordinates of all points, one after another; a count of -1 if there are more than `most`. */
 number_list set_points(isl_set *set, int most);
 
@@ -90,6 +92,14 @@ isl_pw_aff *function_floor_divide(isl_pw_aff *function, int64_t divisor);
 isl_set *function_within(isl_pw_aff *function, interval range);
 /* The least value of output `dimension` of a map, as simple as its domain allows. */
 isl_pw_aff *function_of_map(isl_map *map, int dimension);
+typedef struct function_piece {
+  isl_set *where;
+  isl_aff *value;
+} function_piece;
+
+typedef LIST(function_piece) function_piece_list;
+
+function_piece_list pieces_of_function(isl_pw_aff *function);
 /* How much the function grows per step along `dimension` near `point`, in twelfths: a step may take a half, a
  * third or a quarter of an element. */
 enum { TWELFTHS = 12 };

@@ -86,11 +86,6 @@ interval tile_span(const part *p, int axis) {
                     last - p->sweep.warm_up + (int64_t)p->sweep.steps * p->along[axis].patch};
 }
 
-isl_set *cells_in(const interval box[AXES]) {
-  return REMEMBERED(set_padded(set_box(AXES, box), POINT), box[0].low, box[0].high, box[1].low, box[1].high,
-                    box[2].low, box[2].high);
-}
-
 isl_set *interior_cells(const part *p) {
   interval box[AXES];
   for (int axis = 0; axis < AXES; axis++) {

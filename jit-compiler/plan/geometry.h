@@ -3,6 +3,7 @@
 #ifndef KFUSE_JIT_PLAN_GEOMETRY_H
 #define KFUSE_JIT_PLAN_GEOMETRY_H
 
+#include "analysis/boxes.h"
 #include "plan/plan.h"
 
 static inline const launch *launch_in(const region *r, const instance *it) {
@@ -47,7 +48,6 @@ bool recomputes_cells(const part *p);
 interval owned_cells(const part *p, int axis);
 /* The cells along an axis that a tile loads, computes or stores, from its corner; ghosts aside. */
 interval tile_span(const part *p, int axis);
-isl_set *cells_in(const interval box[AXES]);
 /* NULL if the part has no interior. */
 isl_set *interior_cells(const part *p);
 

@@ -176,3 +176,61 @@ KERNEL by_colour(float *u, int t, int w, int h) {
   if (x > 0 && x < w - 1 && y > 0 && y < h - 1 && (x + y + t) % 2 == 1) u[i] = u[i - 1] + u[i + w];
 }
 KERNEL by_pivot(float *u, int k, int n) { if (gx() < n && gx() != k) u[gx()] += u[k]; }
+
+// Each block has a chunk of its own.
+KERNEL chunked(const float *a, float *o, int chunk, int n) {
+  for (int i = blockIdx.x * chunk + threadIdx.x; i < min(n, (int)(blockIdx.x + 1) * chunk); i += blockDim.x)
+    o[i] = a[i] * 3 + 1;
+}
+KERNEL chunked_unsigned(const float *a, float *o, int chunk, int n) {
+  for (int i = blockIdx.x * chunk + threadIdx.x; i < min(n, (blockIdx.x + 1) * chunk); i += blockDim.x)
+    o[i] = a[i] * 3 + 1;
+}
+KERNEL chunked_evenly(const float *a, float *o, size_t n) {
+  size_t chunk = (n + gridDim.x - 1) / gridDim.x, first = blockIdx.x * chunk;
+  size_t end = first + chunk < n ? first + chunk : n;
+  for (size_t i = first + threadIdx.x; i < end; i += blockDim.x) o[i] = a[i] - 2;
+}
+KERNEL chunked_from_zero(const float *a, float *o, int chunk, int n) {
+  a += blockIdx.x * chunk, o += blockIdx.x * chunk;
+  for (int i = threadIdx.x; i < chunk && (int)blockIdx.x * chunk + i < n; i += blockDim.x) o[i] = a[i] * 0.5f;
+}
+
+// Each of 16 x 16 threads sums T x T elements: next to each other, or else 16 apart.
+template <int T, bool STAGED, bool SPREAD> __global__ void tiled_product(const float *a, const float *b, float *c, int m, int n, int depth) {
+  constexpr int SIDE = 16 * T, STEP = SPREAD ? 16 : 1;
+  __shared__ float left[8][STAGED ? SIDE : 1], right[8][STAGED ? SIDE : 1];
+  int y = threadIdx.y * (SPREAD ? 1 : T), x = threadIdx.x * (SPREAD ? 1 : T);
+  int top = blockIdx.y * SIDE, first = blockIdx.x * SIDE;
+  float sums[T][T] = {};
+  for (int k = 0; k < depth; k += STAGED ? 8 : 1) {
+    if (STAGED) {
+      for (int i = threadIdx.y * 16 + threadIdx.x; i < 8 * SIDE; i += 256) {
+        left[i % 8][i / 8] = top + i / 8 < m && k + i % 8 < depth ? a[(top + i / 8) * depth + k + i % 8] : 0;
+        right[i / SIDE][i % SIDE] = first + i % SIDE < n && k + i / SIDE < depth ? b[(k + i / SIDE) * n + first + i % SIDE] : 0;
+      }
+      __syncthreads();
+    }
+    for (int s = 0; s < (STAGED ? 8 : 1); s++) {
+      float u[T], v[T];
+#pragma unroll
+      for (int i = 0; i < T; i++) {
+        u[i] = STAGED ? left[s][y + i * STEP] : top + y + i * STEP < m ? a[(top + y + i * STEP) * depth + k] : 0;
+        v[i] = STAGED ? right[s][x + i * STEP] : first + x + i * STEP < n ? b[k * n + first + x + i * STEP] : 0;
+      }
+#pragma unroll
+      for (int i = 0; i < T * T; i++) sums[i / T][i % T] = fmaf(u[i / T], v[i % T], sums[i / T][i % T]);
+    }
+    if (STAGED) __syncthreads();
+  }
+#pragma unroll
+  for (int i = 0; i < T * T; i++) {
+    int row = top + y + i / T * STEP, column = first + x + i % T * STEP;
+    if (row < m && column < n) c[row * n + column] = sums[i / T][i % T];
+  }
+}
+#define PRODUCT(...) template __global__ void tiled_product<__VA_ARGS__>(const float *, const float *, float *, int, int, int);
+PRODUCT(4, false, false) PRODUCT(4, true, false) PRODUCT(8, true, true)
+KERNEL add_bias(const float *a, const float *bias, float *o, int width, int n) {
+  if (gx() < n) o[gx()] = fmaxf(a[gx()] + bias[gx() % width], 0);
+}

@@ -8,11 +8,26 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PASS = 256, PRINT, FUSE, LOWER, PLAN, IR, ALWAYS, SPECIALIZE, HURRIED, TARGET, ARCHITECTURE, DRIVER };
+enum {
+  PASS = 256,
+  PRINT,
+  FUSE,
+  LOWER,
+  PLAN,
+  IR,
+  ALWAYS,
+  SPECIALIZE,
+  HURRIED,
+  NO_CODE,
+  TARGET,
+  ARCHITECTURE,
+  DRIVER
+};
 
 typedef struct request {
   int action;
   const char *subject, *path, *plan_path, *ir_path;
+  bool skips_code;
   kfjit_options options;
   kf_device_info device;
 } request;
@@ -29,6 +44,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state) {
   case ALWAYS: input->options.always = true; return 0;
   case SPECIALIZE: input->options.specialize = true; return 0;
   case HURRIED: input->options.hurried = true; return 0;
+  case NO_CODE: input->skips_code = true; return 0;
   case TARGET: (void)snprintf(input->device.target, sizeof input->device.target, "%s", argument); return 0;
   case ARCHITECTURE:
     input->device.compute_capability = strtoul(argument + strspn(argument, "sm_"), NULL, 10);
@@ -77,7 +93,7 @@ static kf_status fuse(const request *input, kfjit *jit, const char *image, size_
   size_t ignored;
   kf_status status = input->plan_path ? kf_read_file(input->plan_path, INT32_MAX, &plan, &ignored) : KF_OK;
   if (!status && input->ir_path) status = kf_read_file(input->ir_path, INT32_MAX, &ir, &ignored);
-  fusion_request asked = {.options = input->options, .ir = ir};
+  fusion_request asked = {.options = input->options, .ir = ir, .skips_code = input->skips_code};
   asked.options.plan = plan;
   *(input->action == FUSE ? &asked.stage : &asked.passes) = input->subject;
   if (!status) status = print_fusion(jit, image, size, asked);
@@ -109,6 +125,7 @@ int main(int argc, char **argv) {
       {"always", ALWAYS, NULL, 0, "fuse without weighing cost", 0},
       {"specialize", SPECIALIZE, NULL, 0, "compile sizes in", 0},
       {"hurried", HURRIED, NULL, 0, "make the plan that a first call gets", 0},
+      {"no-code", NO_CODE, NULL, 0, "plan and check, but generate no code", 0},
       {"target", TARGET, "NAME", 0, "nvptx (the default) or host", 0},
       {"arch", ARCHITECTURE, "sm_NN", 0, "the GPU (default: sm_90)", 0},
       {"driver", DRIVER, "VERSION", 0, "its driver (default: 13000, for CUDA 13.0)", 0},

@@ -22,6 +22,7 @@ typedef struct script {
   uint32_t name_count;
   kfjit_key compiled[MOST];
   uint32_t compiled_count;
+  bool skips_code;
   FILE *plan; /* gathers the lines of a plan in the comments */
 } script;
 
@@ -101,15 +102,20 @@ static uint32_t code_number(const script *s, kfjit_key key) {
   return i;
 }
 
+static void add_key(script *s, kfjit_key key) {
+  if (s->compiled_count < MOST) s->compiled[s->compiled_count++] = key;
+}
+
 static bool find_code(void *context, kfjit_key key, kfjit_resources *resources) {
   *resources = (kfjit_resources){0};
-  return code_number(context, key) < ((script *)context)->compiled_count;
+  script *s = context;
+  if (s->skips_code && code_number(s, key) == s->compiled_count) add_key(s, key);
+  return code_number(s, key) < s->compiled_count;
 }
 
 static kf_status add_code(void *context, kfjit_key key, const kfjit_code *code, kfjit_resources *resources) {
-  script *s = context;
   (void)code, (void)resources;
-  if (s->compiled_count < MOST) s->compiled[s->compiled_count++] = key;
+  add_key(context, key);
   return KF_OK;
 }
 
@@ -124,8 +130,9 @@ static const char *buffer_name(const script *s, const kfjit_buffer *buffer) {
 
 static void print_summary(const script *s, const kfjit_plan *plan) {
   static const char *const places[] = {"memory", "shared", "registers"};
-  printf("steps: %u, workspace: %" PRIu64 "%s\n", plan->step_count, plan->workspace_bytes,
-         plan->provisional ? ", provisional" : "");
+  printf("steps: %u, workspace: %" PRIu64 "%s; estimated at %.1f us for %.1f%s\n", plan->step_count,
+         plan->workspace_bytes, plan->provisional ? ", provisional" : "", 1e6 * plan->seconds,
+         1e6 * plan->unfused_seconds, plan->doubtful ? ", doubtful" : "");
   for (const kfjit_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
     printf("step:");
     for (uint32_t i = 0; i < step->launch_count; i++) printf(" %u", step->launches[i]);
@@ -176,6 +183,7 @@ kf_status print_fusion(kfjit *jit, const char *text, size_t size, fusion_request
   static script s;
   char *lines = strndup(text, size), *plan = NULL;
   size_t plan_size = 0;
+  s.skips_code = asked.skips_code;
   s.plan = open_memstream(&plan, &plan_size);
   kf_status status = lines && s.plan ? read_script(jit, &s, text, size, lines) : kf_out_of_memory();
   if (plan_size && !asked.options.plan) asked.options.plan = plan;

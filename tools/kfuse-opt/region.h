@@ -16,6 +16,7 @@ typedef struct fusion_request {
   const char *stage;  /* prints the dumps whose names start with this, or the "summary" */
   const char *passes; /* or else runs only these, from `ir` unless that is NULL */
   const char *ir;
+  bool skips_code; /* as if all were in the cache */
 } fusion_request;
 
 KF_MUST_USE kf_status print_fusion(kfjit *jit, const char *text, size_t size, fusion_request asked);

@@ -5,7 +5,12 @@
 #include "analysis/threads.h"
 #include "search/tiles/tiles.h"
 
-enum { MOST_TAPS = 128, MOST_PIECES = 32 };
+#include <stdlib.h>
+
+enum { MOST_PIECES = 32 };
+/* Instructions in all the pieces of a launch that has several. Past this, no tile of two cells a thread stays
+ * within MOST_INSTRUCTIONS, with its interior and its boundary. */
+enum { MOST_REPEATED_SIZE = 2250 };
 
 typedef struct cutter {
   const region *r;
@@ -13,6 +18,7 @@ typedef struct cutter {
   int index;
   const launch *l;
   piece_list pieces;
+  int size; /* instructions in them */
 } cutter;
 
 static const buffer_layout *layout_at(const cutter *c, const site *s) {
@@ -21,55 +27,50 @@ static const buffer_layout *layout_at(const cutter *c, const site *s) {
 static int elements_in(const cutter *c, const site *s) {
   return s->size / c->r->buffers.at[site_buffer(c->l, s)].unit;
 }
-static isl_map *cell_of_site(const cutter *c, const site *s) {
-  const layout *grid = &layout_at(c, s)->grid;
-  return map_then(first_element(c->r, c->l, s), cell_of_element(grid->origin, grid->pitch));
+
+/* Directly, or round a ring, which holds at least the tap's cells and those that it reaches. */
+static bool could_be_near(const tap *t) {
+  for (int axis = 0; axis < AXES; axis++)
+    if (llabs(t->delta[axis]) > MOST_GHOSTS && interval_size(set_bounds(t->when, axis)) > MOST_GHOSTS)
+      return false;
+  return true;
 }
 
-/* None if the site cannot take its cell from registers. */
-static tap_list find_taps(const cutter *c, const piece *it, const site *s) {
-  const buffer_layout *l = layout_at(c, s);
-  tap_list taps = {0};
-  if (!l->grid.pitch[0] || !s->movable || !s->offsets) return taps;
-  isl_pw_aff *back[CELL_AND_INNER];
-  for (int d = 0; d < CELL_AND_INNER; d++)
-    back[d] = d < AXES ? function_scale(function_variable(POINT, d), -1) : function_constant(POINT, 0);
-  isl_map *distance = ISL2(map_sum, map_then(point_in_block(it, s->block), cell_of_site(c, s)),
-                           map_of_functions(CELL_AND_INNER, back));
-  isl_set *distances = range_of(distance);
-  const interval near = {-MOST_GHOSTS, MOST_GHOSTS + 1};
-  if (!l->written &&
-      !set_covers(set_padded(set_box(AXES, (interval[]){near, near, near}), CELL_AND_INNER), distances))
-    return taps;
-  number_list found = set_points(distances, MOST_TAPS);
-  for (const int64_t *at = found.at; at < found.at + found.count; at += CELL_AND_INNER) {
-    if (at[AXES] + elements_in(c, s) > l->grid.pitch[0]) return (tap_list){0};
-    isl_map *this_one = COPY(distance);
-    for (int d = 0; d < CELL_AND_INNER; d++)
-      this_one = isl_map_fix_val(this_one, isl_dim_out, d, isl_number(at[d]));
-    tap t = {.delta = {at[0], at[1], at[2]},
-             .inner = (int)at[AXES],
-             .when = set_simplified(KEEP(isl_set_compute_divs(isl_map_domain(this_one))))};
-    t.test = tap_test(c->r, c->l, it, s, &l->grid, &t);
-    PUSH(taps, t);
-  }
-  return taps;
-}
-
-static void place_sites(const cutter *c, piece *it, int_list stores) {
+static void place_sites(cutter *c, cell_piece *cells, int_list stores) {
+  piece *it = &cells->piece;
   const summary *s = it->summary;
   for (int i = 0; i < s->sites.count; i++)
     it->sites[i] =
         (placement){.omitted = s->sites.at[i].writes && list_find(stores, i) == NONE, .array = NONE};
   const slice *needed = plain_slice(it);
+  c->size += needed->size;
+  if (c->pieces.count && c->size > MOST_REPEATED_SIZE)
+    refuse("its threads store to several cells, and would repeat their work for each");
   EACH (at, s->sites) {
     placement *place = &it->sites[site_index(s, at)];
-    if (needed->live[at->node]) place->taps = find_taps(c, it, at);
+    if (needed->live[at->node]) place->taps = find_taps(c->r, c->l, cells, at, layout_at(c, at));
     place->in_memory = !at->writes && !place->taps.count;
     if (needed->live[at->node] && layout_at(c, at)->written && !place->taps.count)
       refuse_over(site_buffer(c->l, at),
                   at->offsets ? "threads reach elements far from their own" : why_inexact(s, at));
+    EACH (t, place->taps)
+      if (!could_be_near(t)) refuse_over(site_buffer(c->l, at), "threads reach elements far from their own");
   }
+}
+
+/* The same map as they were made from, in a form that spares isl its divisions. */
+static isl_map *threads_of_boxes(box_list boxes, int length) {
+  isl_map *threads = NULL;
+  EACH (it, boxes) {
+    isl_pw_aff *thread[POINT];
+    for (int axis = 0; axis < length; axis++) {
+      const int64_t *weights = it->point[axis].weights;
+      thread[axis] = function_linear(POINT, (int64_t[POINT]){weights[0], weights[1], weights[2]},
+                                     it->point[axis].constant);
+    }
+    threads = map_or(threads, map_on(map_of_functions(length, thread), cells_in(it->sides)));
+  }
+  return threads;
 }
 
 static void add_piece(cutter *c, int_list stores, isl_map *point_of_cell) {
@@ -83,7 +84,9 @@ static void add_piece(cutter *c, int_list stores, isl_map *point_of_cell) {
   of->threads = KEEP(isl_map_add_dims(isl_map_copy(map_then(point_of_cell, virtual_thread(s, of->cut))),
                                       isl_dim_in, COUNTERS));
   for (int axis = 0; axis < AXES; axis++) it->box[axis] = set_bounds(cells_of(of), axis);
-  place_sites(c, of, stores);
+  it->boxes = boxes_of_piece(of, it->box);
+  if (it->boxes.count) of->threads = threads_of_boxes(it->boxes, thread_length(s, of->cut));
+  place_sites(c, it, stores);
   const variant *whole = variant_of(
       c->r, &BLANK_PART, &(instance){.launches = {.at = &c->index, .count = 1}, .piece = of}, NULL);
   if (!can_cut(c->r, c->l, whole->slice)) refuse("it stores in a loop whose turns depend on each other");
@@ -104,7 +107,8 @@ static void add_piece(cutter *c, int_list stores, isl_map *point_of_cell) {
 }
 
 static isl_map *owner_of_site(const cutter *c, const site *s) {
-  return KEEP(isl_map_project_out(isl_map_copy(cell_of_site(c, s)), isl_dim_out, AXES, 1));
+  return KEEP(isl_map_project_out(isl_map_copy(cell_of_site(c->r, c->l, s, &layout_at(c, s)->grid)),
+                                  isl_dim_out, AXES, 1));
 }
 
 /* Where threads share a cell, they are dealt out. */

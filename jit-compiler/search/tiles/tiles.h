@@ -26,6 +26,7 @@ typedef struct cell_piece {
   piece piece;
   int store_count;
   interval box[AXES];
+  box_list boxes;          /* its cells with their virtual threads, where those are linear; otherwise none */
   interval reach[2][AXES]; /* the cells that it takes from inputs, and from written buffers */
 } cell_piece;
 
@@ -68,6 +69,15 @@ const buffer_layout *any_layout_of(layout_list layouts, int b);
 int guess_layouts(const region *r, int_list launches, bool flat, layout_list *layouts);
 /* Whether one axis is the better guess. */
 bool looks_flat(const region *r, int_list launches, layout_list with_pitches);
+
+/* In taps.c. */
+
+/* Point to [x, y, z, inner]. */
+isl_map *cell_of_site(const region *r, const launch *l, const site *s, const layout *grid);
+box_list boxes_of_piece(const piece *it, const interval sides[AXES]);
+/* None if the site cannot take its cell from registers. */
+tap_list find_taps(const region *r, const launch *l, const cell_piece *it, const site *s,
+                   const buffer_layout *of);
 
 /* In pieces.c. */
 piece_list pieces_of(const region *r, layout_list layouts, int l);
