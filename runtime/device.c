@@ -1,5 +1,6 @@
 #include "device.h"
 
+#include "module.h"
 #include "plugins.h"
 #include "queue.h"
 #include <stdatomic.h>
@@ -45,6 +46,9 @@ kf_status kf_device_close(kf_device *device) {
   kf_status status = KF_OK;
   while (device->queues) kf_keep_first(&status, kf_queue_destroy(device->queues));
   while (device->resources) kf_keep_first(&status, device->resources->release(device->resources));
+  if (device->builtins.module) kf_keep_first(&status, PLUGIN(device, wait));
+  lazy_kernel_clear(&device->builtins);
+  shared_text_release(device->builtins_source);
   kf_keep_first(&status, device_take_unreported(device));
   kf_keep_first(&status, allocations_release_all(device));
   code_cache_unload(device);

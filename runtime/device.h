@@ -8,6 +8,7 @@
 #include "cache/code.h"
 #include "cache/disk.h"
 #include "cache/plans.h"
+#include "cache/reading.h"
 #include "settings.h"
 #include <kfuse/kfuse.h>
 #include <kfuse/plugin.h>
@@ -17,6 +18,12 @@ typedef struct resource {
   struct resource *prev, *next;
   kf_status (*release)(struct resource *resource); /* also removes it */
 } resource;
+
+/* A kernel, or a whole text, that is read when it is first asked for. */
+typedef struct lazy_kernel {
+  reading *reading;
+  kf_module *module; /* once that is done */
+} lazy_kernel;
 
 struct kf_device {
   const kf_plugin *plugin;
@@ -36,7 +43,8 @@ struct kf_device {
   pthread_mutex_t queues_lock, resources_lock, builtins_lock;
   kf_queue *queues;
   resource *resources;
-  kf_module *builtins; /* loaded at the first fill or copy */
+  shared_text *builtins_source;
+  lazy_kernel builtins; /* for fills and copies */
 };
 
 /* Calls a function of the device's plugin. */

@@ -140,7 +140,7 @@ static void move_parameters(kf_kernel *kernel, const uint32_t *offsets) {
 static kf_status find_function(kf_kernel *kernel, uint32_t *offsets) {
   kf_module *module = kernel->module;
   const kfjit_kernel *jit = kernel->jit;
-  bool users = module->adopted || jit->stays_text || (jit->uses_variables && module->users_variables);
+  bool users = jit->stays_text || (jit->uses_variables && module->users_variables);
   kfp_code *code = NULL;
   KF_TRY(module_code(module, users, &code));
   kfp_function *function;
@@ -184,13 +184,26 @@ const kf_layout *kf_module_layout(const kf_module *module, size_t index) {
   return &kernel->layout;
 }
 
-kf_status kf_module_kernel(kf_module *module, const char *name, kf_kernel **kernel) {
-  REQUIRE(module);
-  REQUIRE(name);
-  REQUIRE(kernel);
+static kf_status find_and_bind(kf_module *module, const char *name, bool waits, kf_kernel **kernel) {
   kf_kernel *found = *kernel = NULL;
+  if (module->source) KF_TRY(lazy_find(module, name, waits, &module));
+  if (!module) return KF_OK;
   KF_TRY(find(module, name, &found));
   KF_TRY(kf_annotate(bind(found), "the kernel '%s'", name));
   *kernel = found;
   return KF_OK;
+}
+
+kf_status kf_module_kernel(kf_module *module, const char *name, kf_kernel **kernel) {
+  REQUIRE(module);
+  REQUIRE(name);
+  REQUIRE(kernel);
+  return find_and_bind(module, name, true, kernel);
+}
+
+kf_status kf_module_kernel_if_ready(kf_module *module, const char *name, kf_kernel **kernel) {
+  REQUIRE(module);
+  REQUIRE(name);
+  REQUIRE(kernel);
+  return find_and_bind(module, name, false, kernel);
 }

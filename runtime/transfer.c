@@ -34,13 +34,29 @@ enum { DEFAULT_BLOCK = 256, DEFAULT_WIDTH = 4 };
 static const char builtins_ir[] =
     "target triple = \"nvptx64-nvidia-cuda\"\n" BUILTINS(8) BUILTINS(16) BUILTINS(32) BUILTINS(64);
 
-static kf_status find_builtin(kf_device *device, const char *operation, size_t width, kf_kernel **kernel) {
+static char *copy_text(const void *text, size_t size) { return strndup(text, size); }
+
+static kf_status load_builtins(kf_device *device, bool waits, kf_module **module) {
+  static const kf_packed_ptx text = {.bytes = builtins_ir, .size = sizeof builtins_ir, .unpack = copy_text};
   LOCKED(&device->builtins_lock);
-  if (!device->builtins)
-    KF_TRY(kf_module_load(device, builtins_ir, sizeof builtins_ir - 1, &device->builtins));
+  if (!device->builtins_source && !(device->builtins_source = shared_text_create(&text)))
+    return kf_out_of_memory();
+  KF_TRY(lazy_kernel_advance(&device->builtins, device, device->builtins_source, NULL, NULL, waits));
+  *module = device->builtins.module;
+  return KF_OK;
+}
+
+bool kf_device_transfers_are_ready(kf_device *device) {
+  kf_module *builtins = NULL;
+  return device && succeeded(load_builtins(device, false, &builtins)) && builtins;
+}
+
+static kf_status find_builtin(kf_device *device, const char *operation, size_t width, kf_kernel **kernel) {
+  kf_module *builtins = NULL;
+  KF_TRY(load_builtins(device, true, &builtins));
   char name[32];
   (void)snprintf(name, sizeof name, "kf_%s%zu", operation, 8 * width);
-  return kf_module_kernel(device->builtins, name, kernel);
+  return kf_module_kernel(builtins, name, kernel);
 }
 
 /* Picks an element width of at least `least` that divides `alignment`, and a block size. Launches of one

@@ -39,12 +39,9 @@ kf_status catalog_close(catalog *self) {
 static kf_status lift(catalog *self, lifted_file *file, CUfunction function) {
   int architecture;
   KF_TRY(CUDA(cuFuncGetAttribute, &architecture, CU_FUNC_ATTRIBUTE_PTX_VERSION, function));
-  char *ptx;
+  kf_packed_ptx ptx;
   KF_TRY(fatbin_ptx(file->binary, (unsigned)architecture, &ptx));
-  file->has_managed_variables = strstr(ptx, ".managed");
-  kf_status status = kf_module_adopt(self->device, ptx, strlen(ptx), file->native, &file->module);
-  free(ptx);
-  return status;
+  return kf_module_adopt_lazily(self->device, &ptx, file->native, &file->module);
 }
 
 static bool release_if_forgotten(const lifted_file *file) {
@@ -68,24 +65,28 @@ static kf_status find_file(catalog *self, const fatbin *binary, CUfunction funct
   return KF_OK;
 }
 
-static kf_status find(catalog *self, const fatbin *binary, CUfunction function, const char **symbol,
-                      known_kernel *known) {
+static kf_status find(catalog *self, const fatbin *binary, CUfunction function, bool waits,
+                      const char **symbol, known_kernel *known) {
   lifted_file *file = NULL;
   kf_kernel *kernel;
   KF_TRY(CALL(cuFuncGetName, symbol, function));
   KF_TRY(find_file(self, binary, function, &file));
   if (file->failure) return kf_fail(kf_status_code(file->failure), "%s", kf_status_message(file->failure));
-  KF_TRY(kf_module_kernel(file->module, *symbol, &kernel));
+  KF_TRY((waits ? kf_module_kernel : kf_module_kernel_if_ready)(file->module, *symbol, &kernel));
+  if (!kernel) {
+    *known = (known_kernel){.refusal = "kfuse was still reading it", .is_pending = true};
+    return KF_OK;
+  }
   if (!kf_kernel_layout(kernel)->self_contained)
     return kf_fail(KF_UNSUPPORTED, "it has effects that its arguments do not show");
-  *known = (known_kernel){.kernel = kernel, .has_managed_variables = file->has_managed_variables};
+  *known = (known_kernel){.kernel = kernel};
   return KF_OK;
 }
 
-known_kernel catalog_find(catalog *self, const fatbin *binary, CUfunction function) {
+known_kernel catalog_find(catalog *self, const fatbin *binary, CUfunction function, bool waits) {
   known_kernel known = {.refusal = self->refusal};
   const char *symbol = "a kernel";
-  kf_status status = find(self, binary, function, &symbol, &known);
+  kf_status status = find(self, binary, function, waits, &symbol, &known);
   if (status) log_line("%s runs as it is: %s", symbol, kf_status_message(status));
   if (status) (void)snprintf(self->refusal, sizeof self->refusal, "%s", kf_status_message(status));
   kf_status_free(status);

@@ -12,7 +12,6 @@ typedef struct lifted_file {
   CUmodule native;
   kf_module *module;
   kf_status failure; /* why there is no module */
-  bool has_managed_variables;
 } lifted_file;
 
 /* One thread at a time may use it. */
@@ -27,7 +26,7 @@ typedef struct catalog {
 typedef struct known_kernel {
   kf_kernel *kernel;   /* NULL if the launch must stay the application's own */
   const char *refusal; /* then why; it lasts until the catalog is next used */
-  bool has_managed_variables;
+  bool is_pending;     /* it is being read, so the answer will change */
 } known_kernel;
 
 /* Opens the device of the current context, which must be its primary one. */
@@ -36,7 +35,7 @@ KF_MUST_USE kf_status catalog_close(catalog *self);
 
 /* Lifts the function from `binary`, the file that it was loaded from. Only kernels whose arguments show all
  * that they can reach are taken; the log says why another is not. */
-known_kernel catalog_find(catalog *self, const fatbin *binary, CUfunction function);
+known_kernel catalog_find(catalog *self, const fatbin *binary, CUfunction function, bool waits);
 /* Calls nothing, so it is safe while the process exits. */
 void catalog_forget(catalog *self, const fatbin *binary);
 

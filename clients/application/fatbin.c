@@ -2,7 +2,6 @@
 #include "fatbin.h"
 
 #include "support/status.h"
-#include <kfuse/module.h>
 #include <lz4.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -70,8 +69,28 @@ static span ptxas_options(const entry *ptx) {
   return (uint64_t)options.offset + options.length <= ptx->header_bytes ? options : (span){0};
 }
 
-kf_status fatbin_ptx(const fatbin *binary, unsigned architecture, char **ptx) {
-  *ptx = NULL;
+static uint64_t text_bytes(const entry *ptx) {
+  return ptx->flags & (WITH_LZ4 | WITH_ZSTD) ? ptx->expanded_bytes : ptx->payload_bytes;
+}
+
+static char *unpack(const void *bytes, size_t size) {
+  (void)size;
+  const entry *ptx = bytes;
+  span options = ptxas_options(ptx);
+  size_t room = text_bytes(ptx) + sizeof "\n" KF_PTXAS_OPTIONS " \n" + options.length;
+  char *text = calloc(room, 1);
+  if (!text || !expand(ptx, text, text_bytes(ptx))) {
+    free(text);
+    return NULL;
+  }
+  size_t length = strlen(text);
+  if (options.length)
+    snprintf(text + length, room - length, "\n" KF_PTXAS_OPTIONS " %.*s\n", (int)options.length,
+             (const char *)ptx + options.offset);
+  return text;
+}
+
+kf_status fatbin_ptx(const fatbin *binary, unsigned architecture, kf_packed_ptx *ptx) {
   if (binary->version != WHOLE_PROGRAM)
     return kf_fail(KF_UNSUPPORTED, "it was built with relocatable device code");
   const container *whole = binary->contents;
@@ -90,20 +109,8 @@ kf_status fatbin_ptx(const fatbin *binary, unsigned architecture, char **ptx) {
     return kf_fail(KF_NOT_FOUND, "it was built without PTX for compute_%u, which -arch=sm_%u would keep",
                    architecture, architecture);
 
-  uint64_t size = found->flags & (WITH_LZ4 | WITH_ZSTD) ? found->expanded_bytes : found->payload_bytes;
-  if (size > MAX_PTX_BYTES) return kf_fail(KF_INVALID_MODULE, "its PTX is larger than 1 GiB");
-  span options = ptxas_options(found);
-  size_t room = size + sizeof "\n" KF_PTXAS_OPTIONS " \n" + options.length;
-  char *text = calloc(room, 1);
-  if (!text) return kf_out_of_memory();
-  if (!expand(found, text, size)) {
-    free(text);
-    return kf_fail(KF_INVALID_MODULE, "its PTX cannot be decompressed");
-  }
-  size_t length = strlen(text);
-  if (options.length)
-    snprintf(text + length, room - length, "\n" KF_PTXAS_OPTIONS " %.*s\n", (int)options.length,
-             (const char *)found + options.offset);
-  *ptx = text;
+  if (text_bytes(found) > MAX_PTX_BYTES) return kf_fail(KF_INVALID_MODULE, "its PTX is larger than 1 GiB");
+  *ptx =
+      (kf_packed_ptx){.bytes = found, .size = found->header_bytes + found->payload_bytes, .unpack = unpack};
   return KF_OK;
 }

@@ -2,7 +2,7 @@
 #ifndef KFUSE_APPLICATION_FATBIN_H
 #define KFUSE_APPLICATION_FATBIN_H
 
-#include <kfuse/status.h>
+#include <kfuse/module.h>
 #include <stdbool.h>
 
 /* What nvcc registers with the CUDA runtime for each .cu file. */
@@ -10,8 +10,8 @@ typedef struct fatbin fatbin;
 
 /* Whether an image that is given to the driver is one. */
 bool is_fatbin(const void *image);
-/* The PTX for `architecture` (90 for compute_90), as a string that the caller frees. Other PTX will not do:
- * __CUDA_ARCH__ may have made it different code. A last comment gives the options of ptxas, if it had any. */
-KF_MUST_USE kf_status fatbin_ptx(const fatbin *binary, unsigned architecture, char **ptx);
+/* The PTX for `architecture` (90 for compute_90), within the binary. Other PTX will not do: __CUDA_ARCH__ may
+ * have made it different code. A last comment in its text gives the options of ptxas, if it had any. */
+KF_MUST_USE kf_status fatbin_ptx(const fatbin *binary, unsigned architecture, kf_packed_ptx *ptx);
 
 #endif

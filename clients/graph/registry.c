@@ -58,7 +58,7 @@ kf_kernel *registry_kernel(workshop *shop, CUfunction function) {
       CUfunction candidate;
       if (strcmp(kernel->symbol, symbol) == 0 && file->resolve((void *)&candidate, kernel->stub) == 0 &&
           candidate == function)
-        return catalog_find(&shop->catalog, file->image, function).kernel;
+        return catalog_find(&shop->catalog, file->image, function, true).kernel;
     }
   }
   log_line("%s runs as it is: it is not among the embedded kernels", symbol);

@@ -40,7 +40,7 @@ void arrays_remove(CUdeviceptr base) {
 
 static void register_array(array *entry) {
   const catalog *held = held_catalog();
-  if (held->device && entry->context == held->context && !entry->is_registered)
+  if (is_queue_open() && entry->context == held->context && !entry->is_registered)
     entry->is_registered = succeeded(kf_memory_register(held->device, (void *)entry->base, entry->size));
 }
 

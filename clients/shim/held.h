@@ -45,7 +45,10 @@ void settle_locked(const char *cause, bool will_wait);
 /* The queue, if work in the current context may be held now; else NULL, and why_not_held says why. */
 kf_queue *held_queue(void);
 const char *why_not_held(void);
-/* Its device is NULL until held_queue has given a queue. */
+bool is_queue_open(void);
+/* Does the slow part of opening the queue at the first allocation, since the first launch is often timed. */
+void prepare_to_hold(void);
+/* Its device may be NULL until held_queue has given a queue. */
 catalog *held_catalog(void);
 bool may_hold_synchronous_copies(void);
 /* These two go around each launch, fill or copy that the queue takes. `keeps_wait` is as in risks.h. */

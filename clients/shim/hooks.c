@@ -102,10 +102,11 @@ static bool hold_transfer(CUstream stream, CUdeviceptr to, CUdeviceptr from, con
                           size_t pattern_size, size_t size) {
   if ((stream != SYNCHRONOUS && !is_default_stream(stream)) || !size) return false;
   IN_SHIM;
-  kf_queue *queue = held_catalog()->device ? held_queue() : NULL;
+  kf_queue *queue = is_queue_open() ? held_queue() : NULL;
   if (!queue || (stream == SYNCHRONOUS && !may_hold_synchronous_copies()) || !arrays_use(to, size) ||
       (!pattern && !arrays_use(from, size)))
     return false;
+  if (!probe_waits_for_compiler() && !kf_device_transfers_are_ready(held_catalog()->device)) return false;
   before_holding(false);
   if (!succeeded(pattern ? kf_fill(queue, (void *)to, pattern, pattern_size, size)
                          : kf_copy(queue, (void *)to, (void *)from, size)))
@@ -148,6 +149,7 @@ static CUresult allocated(CUresult result, const CUdeviceptr *address, size_t si
   array added = {.base = *address, .size = size, .is_pooled = is_pooled};
   if ((cuda.cuCtxGetCurrent || succeeded(driver_start())) && !cuda.cuCtxGetCurrent(&added.context))
     arrays_add(added);
+  prepare_to_hold();
   return result;
 }
 

@@ -2,7 +2,9 @@
 
 #include "held.h"
 #include "objects.h"
+#include "probe/probe.h"
 #include "rules.h"
+#include <sched.h>
 
 #define HASH_NONFATAL_OOM 1
 #define uthash_nonfatal_oom(entry) free(entry)
@@ -19,7 +21,11 @@ typedef struct origin {
   UT_hash_handle hh;
 } origin;
 
+enum { BATCH_LAUNCHES = 16 };
+
 static origin *origins;
+static unsigned unread_launches;
+static CUevent batch_start;
 
 static origin *find(void *handle) {
   origin *found;
@@ -63,6 +69,8 @@ void origins_remove_library(CUlibrary library) {
 }
 
 void origins_leave_context(void) {
+  if (batch_start) cuda.cuEventDestroy(batch_start);
+  batch_start = NULL;
   origin *entry, *next;
   HASH_ITER(hh, origins, entry, next) {
     entry->is_looked_up = false;
@@ -72,18 +80,36 @@ void origins_leave_context(void) {
 
 bool origins_has(void *handle) { return find(handle); }
 
+static void look_up(origin *entry) {
+  entry->known = (known_kernel){.refusal = "the driver cannot load it"};
+  entry->function = entry->handle;
+  if (entry->kind == FUNCTION_HANDLE || !calls.cuKernelGetFunction(&entry->function, entry->handle))
+    entry->known = catalog_find(held_catalog(), entry->binary, entry->function, probe_waits_for_compiler());
+  entry->is_looked_up = !entry->known.is_pending;
+  if (entry->known.kernel || entry->known.is_pending) return;
+  free(entry->refusal);
+  entry->refusal = strdup(entry->known.refusal);
+  entry->known.refusal = entry->refusal ? entry->refusal : "kfuse cannot read it";
+}
+
+/* The driver takes a thousand launches in less time than a kernel takes to read, and what it has taken cannot
+ * be fused. So the program waits for the reading while the device has a batch of launches to go on with. */
+static void keep_pace(origin *entry) {
+  if (++unread_launches % BATCH_LAUNCHES) return;
+  if (!batch_start && cuda.cuEventCreate(&batch_start, CU_EVENT_DISABLE_TIMING)) batch_start = NULL;
+  if (!batch_start) return;
+  while (entry->known.is_pending && kf_device_is_compiling(held_catalog()->device) &&
+         cuda.cuEventQuery(batch_start) == CUDA_ERROR_NOT_READY) {
+    sched_yield();
+    look_up(entry);
+  }
+  cuda.cuEventRecord(batch_start, NULL);
+}
+
 known_kernel origins_kernel(void *handle, CUfunction *function) {
   origin *entry = find(handle);
-  if (!entry->is_looked_up) {
-    entry->is_looked_up = true;
-    entry->known = (known_kernel){.refusal = "the driver cannot load it"};
-    entry->function = handle;
-    if (entry->kind == FUNCTION_HANDLE || !calls.cuKernelGetFunction(&entry->function, handle))
-      entry->known = catalog_find(held_catalog(), entry->binary, entry->function);
-    free(entry->refusal);
-    entry->refusal = entry->known.kernel ? NULL : strdup(entry->known.refusal);
-    entry->known.refusal = entry->refusal ? entry->refusal : "kfuse cannot read it";
-  }
+  if (!entry->is_looked_up) look_up(entry);
+  if (entry->known.is_pending) keep_pace(entry);
   *function = entry->function;
   return entry->known;
 }

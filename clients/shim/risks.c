@@ -85,7 +85,7 @@ risks risks_of(known_kernel known, const CUDA_KERNEL_NODE_PARAMS *given) {
   }
 
   const kf_layout *layout = kf_kernel_layout(known.kernel);
-  exposure worst = known.has_managed_variables ? VISIBLE : PRIVATE;
+  exposure worst = PRIVATE;
   hash = mix(hash, (unsigned[]){given->gridDimX, given->gridDimY, given->gridDimZ}, 3 * sizeof(unsigned));
   for (const kf_slot *field = layout->fields; field < layout->fields + layout->field_count; field++) {
     if (field->steers) hash = mix(hash, find_argument(layout, field, given), field->size);

@@ -66,9 +66,10 @@ void leave_context(void) {
   arrays_clear();
   risks_forget_all();
   held.has_failed = false;
-  if (!held.queue) return;
-  retire_queue();
-  cuda.cuEventDestroy(held.fence);
+  if (held.queue) {
+    retire_queue();
+    cuda.cuEventDestroy(held.fence);
+  }
   kf_status_free(catalog_close(&held.catalog));
 }
 
@@ -109,9 +110,27 @@ static kf_status start_once(void) {
   return KF_OK;
 }
 
-static kf_status open_queue(void) {
+static kf_status open_catalog(void) {
+  CUcontext current;
   KF_TRY(calls_start());
-  KF_TRY(catalog_open(&held.catalog));
+  KF_TRY(CUDA(cuCtxGetCurrent, &current));
+  if (held.catalog.device && held.catalog.context == current) return KF_OK;
+  KF_TRY(catalog_close(&held.catalog));
+  return catalog_open(&held.catalog);
+}
+
+bool is_queue_open(void) { return held.queue; }
+
+/* A failure is met again at the first launch, and reported then. */
+void prepare_to_hold(void) {
+  static bool has_tried;
+  if (has_tried || held.queue || stopped_because || probe_is_plain()) return;
+  has_tried = true;
+  if (!find_unseen_caller() && succeeded(open_catalog())) find_counter_reader();
+}
+
+static kf_status open_queue(void) {
+  KF_TRY(open_catalog());
   KF_TRY(start_once());
   int is_concurrent;
   KF_TRY(CUDA(cuDeviceGetAttribute, &is_concurrent, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS,

@@ -63,6 +63,9 @@ KF_MUST_USE kf_status kf_device_wait(kf_device *device);
 void kf_device_wait_for_compiler(kf_device *device);
 /* Whether there are any. */
 bool kf_device_is_compiling(kf_device *device);
+/* Whether kf_fill and kf_copy have their kernels. If not, this has them made in the background, where the
+ * first such call would wait. */
+bool kf_device_transfers_are_ready(kf_device *device);
 
 #ifdef __cplusplus
 }

@@ -56,12 +56,28 @@ KF_MUST_USE kf_status kf_module_load_file(kf_device *device, const char *path, k
  * must outlive the result. Variables are those of `native`, and so is every unfused kernel. */
 KF_MUST_USE kf_status kf_module_adopt(kf_device *device, const void *image, size_t size, void *native,
                                       kf_module **module);
+
+/* PTX as a program carries it, which may be compressed. */
+typedef struct kf_packed_ptx {
+  const void *bytes; /* read only during calls on the module; they alone must decide the text */
+  size_t size;
+  /* Gives the text, for free(), or NULL. Any thread may call it with a copy of the bytes, also just after the
+   * device has closed. */
+  char *(*unpack)(const void *bytes, size_t size);
+} kf_packed_ptx;
+
+/* As kf_module_adopt, but a kernel is read only when it is asked for, by its symbol, and the disk cache keeps
+ * what was read. The module lists no kernels. */
+KF_MUST_USE kf_status kf_module_adopt_lazily(kf_device *device, const kf_packed_ptx *ptx, void *native,
+                                             kf_module **module);
 /* Submits and waits for the work of every queue first. Sequences keep the module for as long as they need. */
 KF_MUST_USE kf_status kf_module_unload(kf_module *module);
 
 /* `name` is a symbol, or a C++ name with or without its template arguments and parameter list. An ambiguous
  * name fails and lists the candidates. */
 KF_MUST_USE kf_status kf_module_kernel(kf_module *module, const char *name, kf_kernel **kernel);
+/* The same, but a kernel that is still to be read is left to the background, and is NULL until then. */
+KF_MUST_USE kf_status kf_module_kernel_if_ready(kf_module *module, const char *name, kf_kernel **kernel);
 size_t kf_module_kernel_count(const kf_module *module);
 /* NULL past the last kernel. */
 const kf_layout *kf_module_layout(const kf_module *module, size_t index);

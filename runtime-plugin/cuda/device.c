@@ -49,20 +49,6 @@ static kf_status describe(uint32_t ordinal, kf_device_info *info) {
   return KF_OK;
 }
 
-/* A pool of its own, since the default one is the application's to tune, and empties at every wait. */
-static kf_status create_pool(kfp_device *device) {
-  int supported;
-  KF_TRY(CUDA(cuDeviceGetAttribute, &supported, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, device->ordinal));
-  if (!supported) return KF_OK;
-  ENTER(device);
-  CUmemPoolProps properties = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
-                               .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device->ordinal}};
-  CUmemoryPool pool;
-  KF_TRY(CUDA(cuMemPoolCreate, &pool, &properties));
-  device->pool = pool;
-  return CUDA(cuMemPoolSetAttribute, pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &(cuuint64_t){UINT64_MAX});
-}
-
 static void close_device(kfp_device *device) {
   if (device->pool) cuda.cuMemPoolDestroy(device->pool);
   if (device->context) cuda.cuDevicePrimaryCtxRelease(device->ordinal);
@@ -76,7 +62,7 @@ static kf_status attach(kfp_device *device, uint32_t ordinal) {
               CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, device->ordinal));
   KF_TRY(CUDA(cuDevicePrimaryCtxRetain, &context, device->ordinal));
   device->context = context;
-  return create_pool(device);
+  return KF_OK;
 }
 
 static kf_status open_device(uint32_t ordinal, kfp_device **opened) {

@@ -38,8 +38,8 @@ extern driver cuda;
 
 struct kfp_device {
   CUdevice ordinal;
-  CUcontext context; /* the primary one, shared with the CUDA runtime API */
-  CUmemoryPool pool; /* NULL where the device has no pools */
+  CUcontext context;         /* the primary one, shared with the CUDA runtime API */
+  _Atomic CUmemoryPool pool; /* NULL until it is needed, and where the device has no pools */
   int shared_per_block;
 };
 

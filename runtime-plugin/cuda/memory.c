@@ -1,6 +1,7 @@
 /* Device, pinned, managed, pooled and shared memory. Addressing is unified, so one pointer serves all. */
 #include "driver.h"
 
+#include "support/util.h"
 #include <string.h>
 
 _Static_assert(sizeof(CUipcMemHandle) == sizeof((kf_ipc_handle){0}.native),
@@ -24,7 +25,27 @@ static kf_status release(kfp_device *device, kf_memory_kind kind, void *pointer)
   return kind == KF_MEMORY_PINNED ? CUDA(cuMemFreeHost, pointer) : CUDA(cuMemFree, (CUdeviceptr)pointer);
 }
 
+/* A pool of its own, since the default one is the application's to tune, and empties at every wait. Most
+ * programs never need it. */
+static kf_status provide_pool(kfp_device *device) {
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  LOCKED(&lock);
+  if (device->pool) return KF_OK;
+  int supported;
+  KF_TRY(CUDA(cuDeviceGetAttribute, &supported, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, device->ordinal));
+  if (!supported) return KF_OK;
+  ENTER(device);
+  BESIDE_CAPTURES;
+  CUmemPoolProps properties = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+                               .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device->ordinal}};
+  CUmemoryPool pool;
+  KF_TRY(CUDA(cuMemPoolCreate, &pool, &properties));
+  device->pool = pool;
+  return CUDA(cuMemPoolSetAttribute, pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &(cuuint64_t){UINT64_MAX});
+}
+
 static kf_status pool_allocate(kfp_device *device, kfp_stream *stream, size_t size, void **pointer) {
+  if (!device->pool) KF_TRY(provide_pool(device));
   if (!device->pool) return allocate(device, KF_MEMORY_DEVICE, size, pointer);
   ENTER(device);
   BESIDE_CAPTURES;

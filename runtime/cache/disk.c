@@ -13,6 +13,8 @@
 
 #define PREFIX "kfuse-"
 enum { KEY_DIGITS = 32, BLOCK_BYTES = 4096, MEASURES_PER_LIMIT = 16 };
+/* Eviction takes the least recently used, by modification times that are only this exact. */
+enum { RECENT_SECONDS = 600 };
 
 /* Entries are code that will run, so nobody else may be able to put them there. */
 static bool is_private(const char *folder) {
@@ -23,12 +25,17 @@ static bool is_private(const char *folder) {
 
 void disk_cache_open(disk_cache *cache, const settings *chosen, kfjit_key build, const kf_device_info *info) {
   const char *folder = chosen->cache_folder;
-  if (!*folder || !succeeded(kf_make_folder(folder, 0700)) || !is_private(folder)) return;
+  if (!*folder) return;
+  if (!is_private(folder) && (!succeeded(kf_make_folder(folder, 0700)) || !is_private(folder))) return;
   kf_device_info model;
   memcpy(&model, info, sizeof model);
   memset(model.name, 0, sizeof model.name); /* Equal devices share entries. */
   cache->salt = hash_more(build, &model, sizeof model);
   cache->limit = chosen->cache_limit;
+  /* Measuring a full folder takes long, and exit may wait for it. Starting each process at a random point
+   * between two measurements leaves them as frequent as if one process wrote everything. */
+  struct timespec now = monotonic_deadline(0);
+  cache->allowance = hash_bytes(&now, sizeof now).low % (cache->limit / MEASURES_PER_LIMIT + 1);
   cache->folder = folder;
 }
 
@@ -39,18 +46,33 @@ static bool locate(const disk_cache *cache, kfjit_key *key, const char *suffix, 
                                    cache->folder, key->high, key->low, suffix) < PATH_MAX;
 }
 
+/* A warm start reads an entry for each kernel, and system calls may be slow, so this makes few. */
+static char *read_file(int file, uint64_t limit, size_t *size) {
+  struct stat about;
+  char *bytes = fstat(file, &about) || (uint64_t)about.st_size > limit ? NULL : malloc(about.st_size + 1);
+  if (!bytes || read(file, bytes, about.st_size) != about.st_size) {
+    free(bytes);
+    return NULL;
+  }
+  if (time(NULL) - about.st_mtime > RECENT_SECONDS) futimens(file, NULL);
+  *size = about.st_size;
+  return bytes;
+}
+
 bool disk_cache_read(const disk_cache *cache, kfjit_key key, kfjit_code *entry) {
-  char path[PATH_MAX], *bytes;
+  char path[PATH_MAX];
+  int file = locate(cache, &key, "", path) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+  if (file < 0) return false;
   size_t size;
-  if (!locate(cache, &key, "", path) || !succeeded(kf_read_file(path, cache->limit, &bytes, &size)))
-    return false;
+  char *bytes = read_file(file, cache->limit, &size);
+  close(file);
+  if (!bytes) return false;
   if (size >= sizeof key) {
     size -= sizeof key;
     kfjit_key seal = hash_more(key, bytes, size);
     if (memcmp(bytes + size, &seal, sizeof seal) == 0) {
       bytes[size] = 0;
       *entry = (kfjit_code){bytes, size};
-      utimensat(AT_FDCWD, path, NULL, 0); /* Eviction takes the least recently used. */
       return true;
     }
   }

@@ -6,7 +6,7 @@
 #include "support/util.h"
 
 /* Each lane has threads of its own, so that no job waits for one of another lane. */
-typedef enum lane_name { LANE_WRITES, LANE_PLANS, LANE_COUNT } lane_name;
+typedef enum lane_name { LANE_WRITES, LANE_READS, LANE_PLANS, LANE_COUNT } lane_name;
 
 typedef struct urgency {
   double worth;        /* seconds of device time; the highest starts first */

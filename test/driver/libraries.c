@@ -35,8 +35,10 @@ CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
 CUresult cuLibraryLoadData(CUlibrary *library, const void *image, CUjit_option *jit_options,
                            void **jit_values, unsigned jit_count, CUlibraryOption *options, void **values,
                            unsigned count) {
-  char *ptx;
-  if (!succeeded(fatbin_ptx(image, LIBRARY_ARCHITECTURE, &ptx))) return CUDA_ERROR_NO_BINARY_FOR_GPU;
+  kf_packed_ptx packed;
+  if (!succeeded(fatbin_ptx(image, LIBRARY_ARCHITECTURE, &packed))) return CUDA_ERROR_NO_BINARY_FOR_GPU;
+  char *ptx = packed.unpack(packed.bytes, packed.size);
+  if (!ptx) return CUDA_ERROR_INVALID_IMAGE;
   CUresult result = cuModuleLoadDataEx((CUmodule *)library, ptx, 0, NULL, NULL);
   free(ptx);
   LOCKED(&driver_lock);

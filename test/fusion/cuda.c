@@ -1,8 +1,10 @@
 /* Living beside an application that uses CUDA itself. */
+#include "../driver/stand_in.h"
 #include "harness.h"
 
 #include <cuda.h>
 #include <dlfcn.h>
+#include <semaphore.h>
 
 /* Opened at run time, so that the suite starts on a machine without a driver. */
 static void *driver_symbol(const char *name) {
@@ -212,6 +214,85 @@ TEST(an_adopted_module_uses_the_applications_variables) {
   }
   OK(kf_fusion_complete(f.queue, KF_FUSION_REQUIRE));
   assert_int_equal(download(f.o)[0], 300);
+  OK(kf_module_unload(f.module));
+  DRIVER(cuModuleUnload, native);
+  leave_primary_context();
+}
+
+/* `advance` needs a variable, and a function that is declared before it is defined. */
+#define READABLE_PTX                                                                                         \
+  ".version 7.0\n.target sm_75\n.address_size 64\n"                                                          \
+  ".visible .global .align 4 .u32 steps[2] = {1, 100}, spare;\n"                                             \
+  ".func (.param .u32 r) step();\n"                                                                          \
+  ".visible .entry other(.param .u64 p) { ret; } // }\n"                                                     \
+  ".visible .entry advance(.param .u64 p) .pragma \"nounroll\"; {\n"                                         \
+  "  .reg .b32 %r<3>; .reg .b64 %rd<2>; ld.param.u64 %rd0, [p]; ld.u32 %r0, [%rd0];\n"                       \
+  "  { .param .u32 got; call.uni (got), step, (); ld.param.u32 %r1, [got]; }\n"                              \
+  "  add.s32 %r2, %r0, %r1; st.u32 [%rd0], %r2; ret; }\n"                                                    \
+  ".func (.param .u32 r) step() { .reg .b32 v; ld.global.u32 v, [steps+4]; st.param.u32 [r], v; ret; }\n"
+
+static _Atomic int unpackings, module_loads;
+static sem_t may_unpack;
+
+static char *unpack(const void *bytes, size_t size) {
+  sem_wait(&may_unpack);
+  unpackings++;
+  return strndup(bytes, size);
+}
+
+static void count_module_load(const char *function) {
+  module_loads += !strcmp(function, "cuModuleLoadDataEx");
+}
+
+static void watch_driver(void (*observer)(const char *function)) {
+  stand_in_controls *driver = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "stand_in");
+  if (driver) driver->observer = observer;
+}
+
+static void adopt_lazily(CUmodule native) {
+  static const char ptx[] = READABLE_PTX ".visible .entry broken(.param .u64) { ret; }\n";
+  reopen("KFUSE_POLICY", NULL);
+  module_loads = 0;
+  watch_driver(count_module_load);
+  OK(kf_module_adopt_lazily(f.device, &(kf_packed_ptx){ptx, sizeof ptx, unpack}, native, &f.module));
+}
+
+/* Once unfused, which must load no code, and then twice as one. */
+static void assert_advances(kf_kernel *advance) {
+  OK(KF_LAUNCH(f.queue, advance, kf_range_1d(1, 1), f.o));
+  OK(kf_queue_wait(f.queue));
+  assert_int_equal(module_loads, 0);
+  OK(kf_fusion_start(f.queue));
+  for (int i = 0; i < 2; i++) OK(KF_LAUNCH(f.queue, advance, kf_range_1d(1, 1), f.o));
+  OK(kf_fusion_complete(f.queue, KF_FUSION_REQUIRE));
+  watch_driver(NULL);
+  assert_int_equal(download(f.o)[0], 300);
+}
+
+TEST(lazy_kernels_are_read_in_the_background_one_by_one_and_once) {
+  enter_primary_context();
+  CUmodule native;
+  DRIVER(cuModuleLoadDataEx, &native, READABLE_PTX, 0, NULL, NULL);
+  setenv("KFUSE_CACHE_DIR", new_folder(), 1);
+  sem_init(&may_unpack, 0, 0);
+  adopt_lazily(native);
+  kf_kernel *found;
+  OK(kf_module_kernel_if_ready(f.module, "advance", &found));
+  assert_null(found);
+  sem_post(&may_unpack);
+  FAILS(kf_module_kernel(f.module, "broken", &found), KF_INVALID_MODULE, "PTX line 12");
+  FAILS(kf_module_kernel(f.module, "step", &found), KF_NOT_FOUND, "no kernel named 'step'");
+  kf_device_wait_for_compiler(f.device);
+  OK(kf_module_kernel_if_ready(f.module, "advance", &found));
+  assert_advances(found);
+
+  sem_post(&may_unpack);
+  adopt_lazily(native);
+  FAILS(kf_module_kernel_if_ready(f.module, "broken", &found), KF_INVALID_MODULE, "PTX line 12");
+  OK(kf_module_kernel_if_ready(f.module, "advance", &found));
+  assert_advances(found);
+  assert_int_equal(unpackings, 1);
+  assert_int_equal(kf_device_get_statistics(f.device).plans_made, 0);
   OK(kf_module_unload(f.module));
   DRIVER(cuModuleUnload, native);
   leave_primary_context();

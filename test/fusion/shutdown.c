@@ -43,6 +43,13 @@ TEST(child_loads_beside_the_assembler) {
   assert_launches(queue, 2, 1);
 }
 
+TEST(child_reads_and_launches_beside_the_assembler) {
+  get_stuck(0);
+  OK(kf_module_load_file(f.device, data_path("conformance.bc"), &f.module));
+  affine(f.queue, f.x, f.u, 7);
+  assert_affine(f.u, 7, 1);
+}
+
 static void run_stuck_child(const char *test) {
   if (!strstr(kf_device_get_info(f.device)->model, "Stand-in")) skip();
   char marker[PATH_MAX];
@@ -58,6 +65,11 @@ TEST(a_saved_plan_does_not_wait_for_the_assembler) {
   ask_for_plan(0);
   kf_device_wait_for_compiler(f.device);
   run_stuck_child("child_loads_beside_the_assembler");
+}
+
+TEST(a_module_loads_and_runs_while_a_plan_is_being_made) {
+  setenv("KFUSE_CACHE_DIR", new_folder(), 1);
+  run_stuck_child("child_reads_and_launches_beside_the_assembler");
 }
 
 TEST(closing_does_not_wait_for_the_assembler) {

@@ -51,6 +51,14 @@ class Scenes(unittest.TestCase):
             *(sum(int(line[i]) for line in counts) for i in range(3)), shimmed.stderr, shimmed.stdout
         )
 
+    def with_kernels_read(self, scene):
+        """The default settings, with a cache that has the scene's kernels and no plan."""
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        cache = {"KFUSE_CACHE_DIR": folder.name, "KFUSE_CACHE_LIMIT": ""}
+        execute(KFUSE, "exec", self.program, scene, KFUSE_DISABLE="1", **cache)
+        return cache | {"KFUSE_POLICY": "cost"}
+
     def assert_fuses(self, scene, held, **settings):
         """The shim submits whenever the program is held up, so the exact number of launches varies."""
         outcome = self.play(scene, **settings)
@@ -64,7 +72,12 @@ class Shim(Scenes):
         self.assertGreater(self.assert_fuses("chain", 500).waits_put_off, 250)
 
     def test_compiling_in_the_background_changes_nothing(self):
-        self.assertEqual(self.play("chain", KFUSE_POLICY="cost").held, 500)
+        self.assertLess(self.play("chain", KFUSE_POLICY="cost").held, 500)
+
+    def test_a_warm_start_holds_every_kernel_from_its_first_launch(self):
+        for scene, held in {"chain": 500, "twins": 24, "reset": 36}.items():
+            with self.subTest(scene):
+                self.assertEqual(self.play(scene, **self.with_kernels_read(scene)).held, held)
 
     def test_fills_and_copies_are_held_too(self):
         self.assert_fuses("transfers", 15)
@@ -101,7 +114,7 @@ class Shim(Scenes):
 
     def test_the_program_may_reset_the_device_and_exit_with_work_held(self):
         self.assert_fuses("reset", 36)
-        self.assertEqual(self.play("reset", KFUSE_POLICY="cost").held, 36)
+        self.play("reset", KFUSE_POLICY="cost")
 
     def test_the_driver_still_refuses_bad_launches(self):
         self.assert_fuses("bad_launches", 12)
@@ -183,7 +196,8 @@ class Observers(Scenes):
     def test_exit_waits_for_no_compiler(self):
         with tempfile.TemporaryDirectory() as folder:
             stuck = {"STAND_IN_STUCK": f"{folder}/stuck"} if on_stand_in() else {}
-            result = execute(KFUSE, "exec", OBSERVERS, "exit_compiling", KFUSE_POLICY="cost", **stuck)
+            settings = self.with_kernels_read("exit_compiling") | stuck
+            result = execute(KFUSE, "exec", OBSERVERS, "exit_compiling", **settings)
         self.assertEqual((result.returncode, result.stdout), (0, execute(OBSERVERS, "exit_compiling").stdout))
 
 

@@ -15,26 +15,31 @@
 
 static const char source[] = "target triple = \"nvptx64-nvidia-cuda\"\n"
                              "define ptx_kernel void @add(ptr %p, i32 %n) { %v = load i32, ptr %p\n"
-                             "  %r = add i32 %v, %n\n store i32 %r, ptr %p\n ret void }";
+                             "  %r = add i32 %v, %n\n store i32 %r, ptr %p\n ret void }\n"
+                             "define ptx_kernel void @fenced() { fence seq_cst\n ret void }";
 
 static char folder[] = "/tmp/kfuse-background-XXXXXX";
 static kf_device *device;
 static void *word;
+static kf_kernel *add, *fenced;
 static recording pair;
 static sem_t gate, arrived;
 
+static void record(kf_kernel *kernel) {
+  unsigned char *parameters = recording_reserve(&pair, kernel);
+  if (kernel == add) memcpy(parameters, (void *)&word, sizeof word);
+  recording_commit(&pair, kernel, (kf_range[]){kf_range_1d(1, 1)});
+}
+
 static void open_device(void) {
   kf_module *module;
-  kf_kernel *add;
   OK(kf_device_open("host", &device));
   OK(kf_module_load(device, source, strlen(source), &module));
   OK(kf_module_kernel(module, "add", &add));
+  OK(kf_module_kernel(module, "fenced", &fenced));
   OK(kf_allocate(device, KF_MEMORY_DEVICE, sizeof(int), 0, &word));
   recording_clear(&pair);
-  for (int i = 0; i < 2; i++) {
-    memcpy(recording_reserve(&pair, add), (void *)&word, sizeof word);
-    recording_commit(&pair, add, (kf_range[]){kf_range_1d(1, 1)});
-  }
+  for (int i = 0; i < 2; i++) record(add);
   recording_read_values(&pair);
 }
 
@@ -192,6 +197,43 @@ static void a_write_waits_for_no_plan_and_outlasts_closing(void **state) {
   assert_entry(2, "new");
 }
 
+static void reading_waits_for_no_plan_and_is_not_repeated(void **state) {
+  (void)state;
+  occupy_threads();
+  assert_false(kf_device_transfers_are_ready(device));
+  while (!kf_device_transfers_are_ready(device)) usleep(1000);
+  finish();
+  reopen();
+  assert_true(kf_device_transfers_are_ready(device));
+}
+
+static bool find_nothing(void *context, kfjit_key key, kfjit_resources *resources) {
+  (void)context, (void)key, (void)resources;
+  return false;
+}
+
+static kf_status meet(void *barrier, kfjit_key key, const kfjit_code *code, kfjit_resources *resources) {
+  (void)key, (void)code, (void)resources;
+  pthread_barrier_wait(barrier);
+  return KF_OK;
+}
+
+/* The test would hang otherwise. */
+static void the_kernels_of_one_plan_are_compiled_at_once(void **state) {
+  (void)state;
+  record(fenced);
+  for (int i = 0; i < 3; i++) record(add);
+  recording_read_values(&pair);
+  pthread_barrier_t both;
+  pthread_barrier_init(&both, NULL, 2);
+  kfjit_code_store store = {.find = find_nothing, .add = meet, .context = &both, .is_thread_safe = true};
+  plan_query wanted = query(0);
+  kfjit_plan *plan;
+  OK(kfjit_plan_create(device->jit, &wanted.region, &(kfjit_options){.always = true}, &store, &plan));
+  assert_true(plan->step_count == 3 && plan->steps[0].fused && plan->steps[2].fused);
+  kfjit_plan_destroy(plan);
+}
+
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -199,7 +241,9 @@ int main(void) {
                                      CASE(a_full_queue_drops_the_least_worthy_job),
                                      CASE(other_counters_replace_only_a_speculative_job),
                                      CASE(twins_make_one_plan_if_the_hurry_costs_nothing),
-                                     CASE(a_write_waits_for_no_plan_and_outlasts_closing)};
+                                     CASE(a_write_waits_for_no_plan_and_outlasts_closing),
+                                     CASE(reading_waits_for_no_plan_and_is_not_repeated),
+                                     CASE(the_kernels_of_one_plan_are_compiled_at_once)};
   int failures = cmocka_run_group_tests(tests, NULL, NULL);
   recording_free(&pair);
   return failures;

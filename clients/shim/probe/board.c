@@ -134,6 +134,8 @@ static void wait_for_compiler(kf_device *device) {
   waited += kf_seconds_now() - start;
 }
 
+bool probe_waits_for_compiler(void) { return board && board->orders.compiler_seconds > 0; }
+
 void probe_region(kf_device *device, kf_queue *queue, const char *cause) {
   kf_report *report = NULL;
   if (!board || !board->orders.checks || !succeeded(kf_queue_report(queue, &report))) return;
@@ -143,5 +145,5 @@ void probe_region(kf_device *device, kf_queue *queue, const char *cause) {
     if (group->fused && group->launch_count > 1) board->fused += group->launch_count;
   if (board->orders.profiles) profile_region(report, cause);
   kf_report_free(report);
-  if (board->orders.compiler_seconds > 0) wait_for_compiler(device);
+  if (probe_waits_for_compiler()) wait_for_compiler(device);
 }

@@ -10,6 +10,8 @@
 /* When the process first asks for a function of the driver's. */
 void probe_start(void);
 bool probe_is_plain(void);
+/* Whether this run is to have its kernels and plans as soon as it needs them. */
+bool probe_waits_for_compiler(void);
 KF_PRINTF(1) void probe_note(const char *format, ...);
 
 /* For functions with no hook. The rule is NULL for one that is of no interest. */

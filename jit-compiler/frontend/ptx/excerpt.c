@@ -3,7 +3,8 @@
  *
  * An item runs to a semicolon, or to the brace that ends a body. It declares the names that stand outside all
  * its brackets, before any initializer. A local name that hides a global one keeps that item needlessly,
- * which is harmless. Dropped items leave their line ends, so that errors give true line numbers. */
+ * which is harmless. Other kernels are never kept: one that takes their address cannot be lifted anyway.
+ * Dropped items leave their line ends, so that errors give true line numbers. */
 #include "frontend/ptx/reader.h"
 #include <string.h>
 #include <xxhash.h>
@@ -54,10 +55,12 @@ static bool add_item(excerpt *x, const char **at) {
   return true;
 }
 
-static void need(excerpt *x, const char *name, size_t length) {
+static void need(excerpt *x, const char *name, size_t length, bool is_kernel) {
   EACH (index, *declarers(name, length)) {
-    if (!x->items.at[*index].is_needed) PUSH(x->unscanned, *index);
-    x->items.at[*index].is_needed = true;
+    item *declarer = &x->items.at[*index];
+    if (declarer->is_needed || declarer->is_kernel != is_kernel) continue;
+    declarer->is_needed = true;
+    PUSH(x->unscanned, *index);
   }
 }
 
@@ -74,15 +77,13 @@ static const char *skip_header(const char *text) {
 const char *kfjit_excerpt_ptx(const char *text, const char *symbol) {
   excerpt x = {0};
   for (const char *at = skip_header(text); add_item(&x, &at);) continue;
-  bool is_found = false;
-  EACH (index, *declarers(symbol, strlen(symbol))) is_found |= x.items.at[*index].is_kernel;
-  if (!is_found) require(kf_fail(KF_NOT_FOUND, "the PTX has no kernel named '%s'", symbol));
-  need(&x, symbol, strlen(symbol));
+  need(&x, symbol, strlen(symbol), true);
+  if (!x.unscanned.count) require(kf_fail(KF_NOT_FOUND, "the PTX has no kernel named '%s'", symbol));
   for (int i = 0; i < x.unscanned.count; i++) {
     const item *needed = &x.items.at[x.unscanned.at[i]];
     for (const char *at = needed->start; at < needed->end;) {
       ptx_token token = ptx_scan(&at);
-      if (token.kind == PTX_NAME) need(&x, token.text, token.length);
+      if (token.kind == PTX_NAME) need(&x, token.text, token.length, false);
     }
   }
 
