@@ -36,13 +36,14 @@ kf_status queue_close_region(kf_queue *queue, unsigned flags) {
   return KF_OK;
 }
 
-kf_status require_one_kernel(kf_device *device, const program *runnable) {
-  const kfjit_plan *plan = program_plan(runnable);
-  size_t kernels = runnable->launch_count;
-  for (size_t i = 0; plan && i < plan->step_count; i++) kernels -= !plan->steps[i].launch_count;
-  if (kernels <= 1) return KF_OK;
+kf_status require_one_kernel(const runner *ran) {
+  const kfjit_plan *plan = ran->legs.count == 1 ? leg_plan(ran->legs.at) : NULL;
+  uint32_t kernels = 0;
+  for (uint32_t i = 0; plan && i < plan->step_count; i++) kernels += plan->steps[i].launch_count > 0;
+  if (kernels == 1 || (ran->legs.count == 1 && leg_recording(ran->legs.at)->launches.count <= 1))
+    return KF_OK;
   kf_report *report;
-  KF_TRY(program_report(device, runnable, "KF_FUSION_REQUIRE", &report));
+  KF_TRY(runner_report(ran, ran->legs.at, ran->legs.count, "KF_FUSION_REQUIRE", &report));
   kf_status status = kf_fail(KF_NOT_FUSED, "fusion was required, but %s", report->text);
   kf_report_free(report);
   return status;
@@ -55,11 +56,11 @@ static kf_status require_fusion(kf_queue *queue, request wanted) {
   if (!queue->recording.launches.count) return KF_OK;
   if (queue_is_captured(queue))
     return kf_fail(KF_NOT_FUSED, "fusion was required, but the stream is being captured");
-  program *runnable;
   queue->ended_by = NULL;
-  KF_TRY(runner_prepare(&queue->runner, &queue->recording, wanted, &runnable));
+  KF_TRY(runner_run(&queue->runner, &queue->recording,
+                    &(submission){.request = wanted, .is_dry = true, .sent = queue->sent}));
   queue->ended_by = "KF_FUSION_REQUIRE";
-  return require_one_kernel(queue->device, runnable);
+  return require_one_kernel(&queue->runner);
 }
 
 kf_status kf_fusion_complete(kf_queue *queue, unsigned flags) {
@@ -90,6 +91,7 @@ kf_status kf_fusion_abandon(kf_queue *queue) {
   LOCKED(&queue->lock);
   if (!queue->in_fusion_mode) return kf_fail(KF_INVALID_STATE, "the queue is not in fusion mode");
   queue->in_fusion_mode = false;
+  queue->runner.loop.length = 0;
   return queue_end_region(queue);
 }
 

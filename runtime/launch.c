@@ -2,13 +2,7 @@
 #include "module.h"
 #include "queue.h"
 
-enum {
-  MAX_BLOCK_Z = 64,
-  MAX_GRID_YZ = 65535,
-  MAX_REGION_LAUNCHES = 65536,
-  /* Most short periods divide this, so a time loop fills every window alike and needs one plan. */
-  AUTOMATIC_WINDOW = KF_QUEUE_WINDOW
-};
+enum { MAX_BLOCK_Z = 64, MAX_GRID_YZ = 65535 };
 
 static bool is_empty(const kf_range *range) { return !range->grid[0] || !range->grid[1] || !range->grid[2]; }
 static bool has_cluster(const kf_range *range) {
@@ -79,11 +73,8 @@ static kf_status begin(kf_queue *queue, const kf_kernel *kernel, const kf_range 
   *block = NULL;
   KF_TRY(check_shape(queue, kernel, range));
   if (is_empty(range)) return KF_OK;
-  if (range->cooperative || has_cluster(range))
-    KF_TRY(queue_submit(queue, "a cooperative or cluster launch"));
-  else if (queue->recording.launches.count >=
-           (queue->in_fusion_mode ? MAX_REGION_LAUNCHES : AUTOMATIC_WINDOW))
-    KF_TRY(queue_submit(queue, "a full window"));
+  KF_TRY(range->cooperative || has_cluster(range) ? queue_submit(queue, "a cooperative or cluster launch")
+                                                  : queue_make_room(queue));
   *block = recording_reserve(&queue->recording, kernel);
   return *block ? KF_OK : kf_out_of_memory();
 }
@@ -92,6 +83,7 @@ static kf_status commit(kf_queue *queue, kf_kernel *kernel, const kf_range *rang
                         const unsigned char *block) {
   if (queue_is_recording(queue) && !range->cooperative && !has_cluster(range)) {
     recording_commit(&queue->recording, kernel, range);
+    queue_send_if_foreseen(queue);
     return KF_OK;
   }
   kfp_launch launch = {kernel->function, *range, block, kernel->layout.parameter_bytes, false};

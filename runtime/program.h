@@ -1,9 +1,12 @@
-/* A program is a plan bound to one region's values: the very launches that the device gets. Running it again
- * with the same values costs two comparisons and one driver call. */
+/* What a runner knows of the stretches that it has seen. A routine is all those with the same kernels and
+ * shapes. It has a program for each set of values that needs plans of its own, and a program has a route for
+ * each way. */
 #ifndef KFUSE_RUNTIME_PROGRAM_H
 #define KFUSE_RUNTIME_PROGRAM_H
 
-#include "device.h"
+#include "counters.h"
+#include "route.h"
+#include "trial.h"
 
 /* How a region is to be run. */
 typedef struct request {
@@ -16,44 +19,81 @@ typedef struct request {
 
 typedef struct program {
   struct program *prev, *next;
-  request request;
-  recording recording;                              /* with the values now bound */
-  cached_plan *plan;                                /* NULL if none was wanted or it is not ready */
-  uint64_t allocations_version, background_version; /* when the plan was last checked, or looked for */
-  void *workspace;
+  struct routine *routine;
+  uint64_t structure; /* as counters_observe gave it */
+  bool *is_counter;   /* as it was then, so that the program's keys stay the same */
+  uint64_t workspace_limit;
+  unsigned long runs;
+  uint64_t last_region; /* the runner's number for it */
 
-  size_t launch_count;
-  kfp_launch *launches;
-  uint64_t *words; /* the parameters of all fused launches */
-  kfp_graph *graph;
-  size_t plain_runs; /* for one launch, since its values last changed */
-  bool graph_refused, graph_updated;
-  bool was_used, awaits_better_plan;
-  const char *logged_cause;
+  cached_plan *plans[WAY_COUNT]; /* the best may be a failure, or fuse nothing, and is then not on trial */
+  route routes[WAY_COUNT];
+  trial trial;
+  kfjit_key verdict_key;
+
+  bool has_searched_disk, awaits_plan;
+  int requests;                /* to the background */
+  uint64_t background_version; /* when plans were last looked for */
+  int unforeseen_runs;         /* in a row */
+  int fruitless_waits;         /* for the device, to keep pace */
+  const void *logged[2][2];    /* cause and state, of its last unplanned and planned run */
 } program;
 
-/* The plan's steps, or NULL if the launches run as recorded. */
-static inline const kfjit_plan *program_plan(const program *runnable) {
-  return runnable->plan ? runnable->plan->plan : NULL;
+typedef struct routine {
+  struct routine *prev, *next;
+  request request;
+  recording recording; /* with the latest values */
+  uint64_t binding;    /* changes with them */
+  uint64_t allocations_version;
+  counters counters;
+  program *programs; /* the latest first */
+  program *current;  /* the one for these values, if that is known */
+  int program_count, planned_programs;
+} routine;
+
+/* In routine.c. */
+
+KF_MUST_USE kf_status routine_create(const recording *record, request wanted, routine **created);
+/* Its programs must be gone. */
+void routine_destroy(routine *self);
+bool routine_serves(const routine *self, const recording *record, request wanted);
+/* Moves to the values of `record`, which it serves. */
+KF_MUST_USE kf_status routine_bind(kf_device *device, routine *self, const recording *record);
+/* Finds or makes the program for the values that it has. `known_counters` may be NULL. */
+KF_MUST_USE kf_status routine_program(kf_device *device, routine *self, const bool *known_counters,
+                                      program **found);
+/* Whether the program's plans hold for its routine's values. */
+bool program_holds(kf_device *device, const program *self);
+void program_drop_plans(kf_device *device, program *self);
+void program_destroy(kf_device *device, program *self);
+
+static inline const kfjit_plan *program_plan(const program *self, way how) {
+  return self->plans[how] ? self->plans[how]->plan : NULL;
 }
-/* NULL if there is a plan. */
-const char *program_unfused_because(const program *runnable);
 
-/* Takes the reference to `plan`, even if it fails. */
-KF_MUST_USE kf_status program_create(kf_device *device, const recording *record, request wanted,
-                                     cached_plan *plan, program **created);
-void program_destroy(kf_device *device, program *runnable);
-/* Moves to the values of `record`, which has the program's shape and for which its plan holds. */
-KF_MUST_USE kf_status program_bind(kf_device *device, program *runnable, const recording *record,
-                                   void *workspace);
-/* Makes the program's graph anew, unless it has one that was never updated. */
-KF_MUST_USE kf_status program_build_graph(kf_device *device, program *runnable);
-/* Sets `launched` to how many launches the device got, also on failure. */
-KF_MUST_USE kf_status program_run(kf_device *device, program *runnable, kfp_stream *stream, bool as_graph,
-                                  size_t *launched);
+/* In candidates.c. */
 
-/* In report.c. */
-KF_MUST_USE kf_status program_report(kf_device *device, const program *runnable, const char *ended_by,
-                                     kf_report **report);
+typedef struct occasion {
+  request request;
+  bool is_loop;   /* the stretch is whole turns of a long loop */
+  bool is_wanted; /* somebody is about to wait for the compiler */
+  bool is_early;  /* it is among the first few of its runner, and those are looked for at first sight */
+} occasion;
+
+/* Whether the ways are timed. On the host the estimate stands, since its plans are a GPU's. */
+static inline bool holds_trials(const kf_device *device, request wanted) {
+  return device_is_cuda(device) && !wanted.always && !wanted.unfused_because;
+}
+/* Enters the ways that are ready in the program's trial, and makes or asks for the plans that it lacks. Fails
+ * only for lack of host memory. */
+KF_MUST_USE kf_status find_candidates(kf_device *device, program *self, const occasion *now);
+/* For a run of the recorded launches. It lasts as long as the program's plans. */
+const char *why_unplanned(const program *self);
+
+/* In verdict.c. */
+
+/* Sets the program's key, and takes an earlier process's trial over if there is one. */
+void verdict_restore(kf_device *device, program *self, const plan_query *query);
+void verdict_save(kf_device *device, const program *self);
 
 #endif

@@ -64,8 +64,7 @@ kf_status kf_queue_destroy(kf_queue *queue) {
   if (!queue) return KF_OK;
   kf_status status = submit_and_wait(queue, __func__);
   withdraw(queue);
-  runner_forget(&queue->runner, 0);
-  kf_keep_first(&status, runner_release_workspace(&queue->runner));
+  kf_keep_first(&status, runner_destroy(&queue->runner));
   if (queue->owns_stream) PLUGIN(queue->device, stream_destroy, queue->stream);
   recording_free(&queue->recording);
   free(queue->events.at);
@@ -79,6 +78,12 @@ kf_status kf_queue_submit(kf_queue *queue) {
   REQUIRE(queue);
   LOCKED(&queue->lock);
   return queue_submit(queue, __func__);
+}
+
+kf_status kf_queue_make_room(kf_queue *queue) {
+  REQUIRE(queue);
+  LOCKED(&queue->lock);
+  return queue_make_room(queue);
 }
 
 kf_status kf_queue_wait(kf_queue *queue) {
@@ -116,7 +121,8 @@ kf_status kf_queue_report(kf_queue *queue, kf_report **report) {
   *report = NULL;
   LOCKED(&queue->lock);
   if (!queue->ended_by) return kf_fail(KF_NOT_FOUND, "the queue has no region to report");
-  return program_report(queue->device, queue->runner.programs, queue->ended_by, report);
+  return runner_report(&queue->runner, queue->runner.legs.at, queue->runner.legs.count, queue->ended_by,
+                       report);
 }
 
 kf_status queues_submit(kf_device *device, const char *cause) {
@@ -134,9 +140,20 @@ void queues_forget_programs(kf_device *device) {
   LOCKED(&device->queues_lock);
   for (kf_queue *queue = device->queues; queue; queue = queue->next) {
     pthread_mutex_lock(&queue->lock);
-    runner_forget(&queue->runner, 1); /* The latest is still wanted for the report. */
+    runner_forget_earlier(&queue->runner);
     pthread_mutex_unlock(&queue->lock);
   }
+}
+
+void kf_device_wait_for_compiler(kf_device *device) {
+  if (!device) return;
+  pthread_mutex_lock(&device->queues_lock);
+  for (kf_queue *queue = device->queues; queue; queue = queue->next) {
+    LOCKED(&queue->lock);
+    runner_ask_for_plans(&queue->runner);
+  }
+  pthread_mutex_unlock(&device->queues_lock);
+  background_wait(device);
 }
 
 void queues_unmark(kf_device *device, const allocation *memory) {

@@ -22,12 +22,13 @@ struct kf_queue {
   bool in_fusion_mode;
   const char *split_by; /* in fusion mode: the call that already gave the device part of the region */
   recording recording;
+  int sent;                /* of its first launches, which the device has already */
   LIST(kf_event *) events; /* to record after the region */
   allocation_list freed;   /* to release after the region */
   LIST(byte_range) scratch;
 
   runner runner;
-  const char *ended_by; /* of the last region, whose program is the runner's latest; NULL if there is none */
+  const char *ended_by; /* of the last region, whose legs the runner has; NULL if there is none */
   kf_status lost;       /* a failure in a submission that another caller forced, for the next wait */
   kf_queue_statistics statistics;
 };
@@ -60,20 +61,22 @@ KF_MUST_USE kf_status queue_submit(kf_queue *queue, const char *cause);
 KF_MUST_USE kf_status queue_submit_for_other(kf_queue *queue, const char *cause);
 /* Submits the recording as `wanted`, and empties it whether that works or not. */
 KF_MUST_USE kf_status queue_run_region(kf_queue *queue, request wanted, const char *cause);
+/* If the recording is full, submits those of its stretches that later launches cannot change. */
+KF_MUST_USE kf_status queue_make_room(kf_queue *queue);
+/* After an automatic queue has recorded a launch: sends it at once if it is expected to run best so. */
+void queue_send_if_foreseen(kf_queue *queue);
 /* Empties the recording, and does what was waiting for its end. */
 KF_MUST_USE kf_status queue_end_region(kf_queue *queue);
 bool queue_is_captured(kf_queue *queue);
 /* Applies the settings to the flags of a complete or finish. */
 request queue_request(kf_queue *queue, unsigned flags);
-/* Prints the report if KFUSE_LOG asks for it and it is news. */
-void log_program(kf_device *device, program *runnable, const char *cause);
 
 /* In fusion.c. The caller holds the queue's lock. */
 
 /* Checks the flags of a complete or finish, and gives up the scratch ranges. */
 KF_MUST_USE kf_status queue_close_region(kf_queue *queue, unsigned flags);
-/* Fails with KF_NOT_FUSED and the reasons unless the program is one kernel. */
-KF_MUST_USE kf_status require_one_kernel(kf_device *device, const program *runnable);
+/* Fails with KF_NOT_FUSED and the reasons unless the last region was one kernel. */
+KF_MUST_USE kf_status require_one_kernel(const runner *ran);
 
 /* In launch.c. The caller holds the queue's lock. */
 KF_MUST_USE kf_status queue_launch(kf_queue *queue, kf_kernel *kernel, const kf_range *range,

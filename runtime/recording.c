@@ -34,6 +34,44 @@ kf_status recording_discard(recording *record, uint64_t address, uint64_t size) 
   return KF_OK;
 }
 
+kf_status recording_append(recording *record, const recording *from, int first, int end) {
+  for (int i = first; i < end; i++) {
+    kfp_launch launch = recording_launch(from, i);
+    kf_kernel *kernel = from->calls.at[i].kernel;
+    unsigned char *block = recording_reserve(record, kernel);
+    if (!block) return kf_out_of_memory();
+    memcpy(block, launch.parameters, launch.parameter_bytes);
+    recording_commit(record, kernel, &launch.range);
+  }
+  EACH (discard, from->discards) {
+    if ((int)discard->position <= first || (int)discard->position > end) continue;
+    KF_TRY(recording_discard(record, discard->address, discard->size));
+    LAST(record->discards)->position -= end - discard->position;
+  }
+  return KF_OK;
+}
+
+#define DROP_FIRST(list, dropped)                                                                            \
+  memmove((list).at, (list).at + (dropped), ((list).count -= (dropped)) * sizeof *(list).at)
+
+void recording_drop_first(recording *record, int count) {
+  if (count == record->launches.count) {
+    recording_clear(record);
+    return;
+  }
+  int bytes = (int)record->calls.at[count].offset, values = (int)record->launches.at[count].first_value,
+      discards = 0;
+  EACH (discard, record->discards) discards += (int)discard->position <= count;
+  DROP_FIRST(record->launches, count);
+  DROP_FIRST(record->calls, count);
+  DROP_FIRST(record->parameters, bytes);
+  if (discards) DROP_FIRST(record->discards, discards);
+  record->values.count -= values;
+  EACH (launch, record->launches) launch->first_value -= values;
+  EACH (call, record->calls) call->offset -= bytes;
+  EACH (discard, record->discards) discard->position -= count;
+}
+
 void recording_clear(recording *record) {
   record->launches.count = record->calls.count = record->parameters.count = 0;
   record->discards.count = record->values.count = 0;
@@ -77,17 +115,26 @@ static uint64_t read_bits(const unsigned char *at, uint32_t size) {
   return bits;
 }
 
+static uint64_t read_field(const recording *record, const recorded_call *call, uint32_t index) {
+  const kfjit_field *field = &call->kernel->jit->fields[index];
+  return field->kind == KFJIT_VARIABLE
+             ? call->kernel->variables[index]
+             : read_bits(record->parameters.at + call->offset + field->offset, field->size);
+}
+
 void recording_read_values(recording *record) {
   uint64_t *value = record->values.at;
-  EACH (call, record->calls) {
-    const kfjit_kernel *kernel = call->kernel->jit;
-    const unsigned char *block = record->parameters.at + call->offset;
-    for (uint32_t i = 0; i < kernel->field_count; i++) {
-      const kfjit_field *field = &kernel->fields[i];
-      *value++ = field->kind == KFJIT_VARIABLE ? call->kernel->variables[i]
-                                               : read_bits(block + field->offset, field->size);
-    }
-  }
+  EACH (call, record->calls)
+    for (uint32_t i = 0; i < call->kernel->jit->field_count; i++) *value++ = read_field(record, call, i);
+}
+
+uint64_t recording_value(const recording *record, int launch, uint32_t field) {
+  return read_field(record, &record->calls.at[launch], field);
+}
+
+int recording_count_values(const recording *record, int first, int end) {
+  const kfjit_launch *last = &record->launches.at[end - 1];
+  return (int)(last->first_value + last->kernel->field_count - record->launches.at[first].first_value);
 }
 
 void recording_write_values(recording *record) {
@@ -123,4 +170,10 @@ kfp_launch recording_launch(const recording *record, size_t index) {
   memcpy(launch.range.grid, shape->grid, sizeof shape->grid);
   memcpy(launch.range.block, shape->block, sizeof shape->block);
   return launch;
+}
+
+uint64_t launch_signature(const kfjit_launch *launch) {
+  const uint32_t *grid = launch->grid, *block = launch->block;
+  const uint32_t shape[] = {grid[0], grid[1], grid[2], block[0], block[1], block[2], launch->shared};
+  return XXH3_64bits_withSeed(shape, sizeof shape, launch->kernel->key.low);
 }

@@ -84,6 +84,9 @@ char *report_text(const kf_report *report) {
           plural(report->launch_count), report->group_count, plural(report->group_count), report->ended_by);
   if (report->unfused_because) fprintf(text, "  not fused: %s\n", report->unfused_because);
   if (report->provisional) fputs("  provisional: a better plan follows if the region recurs\n", text);
+  if (report->seconds > 0 && report->unfused_seconds > 0 && !report->unfused_because)
+    fprintf(text, "  timed on its own runs: %.1f us, against %.1f us as recorded\n", 1e6 * report->seconds,
+            1e6 * report->unfused_seconds);
   print_list(text, report, report->group_count, "groups", print_group);
   print_list(text, report, report->buffer_count, "buffers", print_buffer);
   print_list(text, report, report->refusal_count, "refusals", print_refusal);

@@ -1,155 +1,318 @@
+/* A region is cut into stretches, and each takes the way that its program's trial chooses.
+ *
+ * A loop's remainder has no plan of its own. The stretch before it is slid forward to end with the remainder,
+ * and that stretch's plan is entered late, so only the few turns before the entry are left over.
+ *
+ * The host can queue a whole loop in milliseconds, which would leave a plan or a verdict nothing to serve. So
+ * while either is on its way, a loop stays just far enough ahead to keep the device busy. */
 #include "runner.h"
 
-#include <utlist.h>
+#include "support/timing.h"
+#include <sched.h>
+#include <stdio.h>
 
-enum { MAX_PROGRAMS = 64 };
+enum {
+  EARLY_STRETCHES = 3,
+  /* Forecasts are right by then if they ever will be. */
+  MOST_UNFORESEEN_RUNS = 6,
+  /* The device may be waiting for the very thread that waits for it. */
+  MOST_FRUITLESS_WAITS = 2
+};
+static const double MOST_SECONDS_OF_PACING = 1;
+/* After a stretch this long, the device's pause for the next is lost in the noise. */
+static const double LONG_STRETCH_SECONDS = 10e-3;
 
-static void forget(runner *self, program *runnable) {
-  DL_DELETE(self->programs, runnable);
-  self->program_count--;
-  program_destroy(self->device, runnable);
+const char ONLY_ONE_LAUNCH[] = "the region has only one launch";
+
+typedef struct outing {
+  runner *runner;
+  submission *job;
+  double pacing_ends; /* 0 until it begins */
+  bool is_foreseeable;
+} outing;
+
+static kf_status run_as_recorded(const outing *it, const recording *record, int first, int end) {
+  if (it->job->is_dry) return kf_out_of_memory();
+  for (int i = first; i < end; i++, it->job->launched++) {
+    kfp_launch launch = recording_launch(record, i);
+    KF_TRY(kf_annotate(PLUGIN(it->runner->device, launch, it->job->stream, &launch),
+                       "the device took only %d of %d launches", i - first, end - first));
+  }
+  return KF_OK;
 }
 
-void runner_forget(runner *self, size_t kept) {
-  while (self->program_count > kept) forget(self, self->programs->prev);
+/* Once for each new state of a program. */
+static void log_leg(const outing *it, const leg *done) {
+  const void **logged = done->program->logged[is_planned(done->way)];
+  const void *state = is_planned(done->way) ? (void *)done->program->plans[WAY_BEST] : done->unfused_because;
+  if (!it->job->cause || done->skipped || (logged[0] == it->job->cause && logged[1] == state)) return;
+  logged[0] = it->job->cause, logged[1] = state;
+  kf_report *report = NULL;
+  if (succeeded(runner_report(it->runner, done, 1, it->job->cause, &report)))
+    fprintf(stderr, "kfuse: %s", report->text);
+  kf_report_free(report);
 }
 
-kf_status runner_release_workspace(runner *self) {
-  if (!self->workspace) return KF_OK;
-  device_settle(self->device);
-  kf_status status = PLUGIN(self->device, release, KF_MEMORY_DEVICE, self->workspace);
-  self->device->workspace_bytes -= self->workspace_bytes;
-  self->workspace = NULL;
-  self->workspace_bytes = 0;
+/* Memory for it was reserved. */
+static void add_leg(const outing *it, leg done) {
+  runner *self = it->runner;
+  const kfjit_plan *plan = leg_plan(&done);
+  done.first_address = self->addresses.count;
+  for (uint32_t i = 0; plan && i < plan->buffer_count; i++)
+    self->addresses.at[self->addresses.count++] = leg_recording(&done)->values.at[plan->buffers[i].value];
+  self->legs.at[self->legs.count++] = done;
+  if (self->device->settings.log) log_leg(it, &done);
+}
+
+static bool reserve_leg(runner *self, const recording *part) {
+  return TRY_RESERVE(self->legs, self->legs.count + 1) &&
+         TRY_RESERVE(self->addresses, self->addresses.count + part->values.count);
+}
+
+static bool is_undecided(const program *chosen) {
+  return (chosen->awaits_plan && chosen->routine->request.in_background) ||
+         trial_is_under_way(&chosen->trial, chosen->runs);
+}
+
+static void keep_pace(outing *it, program *chosen) {
+  stopwatch *watch = &it->runner->stopwatch;
+  while (chosen->fruitless_waits < MOST_FRUITLESS_WAITS && is_undecided(chosen) &&
+         watch->count >= (watch->last_seconds > LONG_STRETCH_SECONDS ? 1 : 2)) {
+    double now = kf_seconds_now();
+    if (it->pacing_ends == 0) it->pacing_ends = now + MOST_SECONDS_OF_PACING;
+    if (now > it->pacing_ends) {
+      chosen->fruitless_waits += it->job->goes_on;
+      return;
+    }
+    sched_yield();
+    stopwatch_read(it->runner->device, watch);
+  }
+}
+
+/* A report shows the plan until that has lost. */
+static way way_to_show(const program *chosen) {
+  trial hopeful = chosen->trial;
+  hopeful.is_doubtful = false;
+  return trial_favourite(&hopeful);
+}
+
+static choice choose(const outing *it, program *chosen, bool is_loop) {
+  const trial *contest = &chosen->trial;
+  if (it->job->is_dry) return (choice){.way = way_to_show(chosen)};
+  if (it->job->is_captured || !holds_trials(it->runner->device, chosen->routine->request))
+    return (choice){.way = trial_favourite(contest)};
+  /* A time from the submission would leave out what holding the launches back has cost. */
+  if (it->is_foreseeable && chosen->unforeseen_runs++ < MOST_UNFORESEEN_RUNS)
+    return (choice){.way = trial_favourite(contest)};
+  choice next = trial_choose(contest, chosen->runs);
+  next.is_timed |= is_loop && is_undecided(chosen);
+  return next;
+}
+
+static bool bind_route(runner *self, program *chosen, way how) {
+  const kfjit_plan *plan = program_plan(chosen, how);
+  bool uses_workspace = plan && plan->workspace_bytes;
+  return (!uses_workspace || runner_provide_workspace(self, plan->workspace_bytes)) &&
+         succeeded(route_bind(&chosen->routes[how], &chosen->routine->recording, chosen->routine->binding,
+                              uses_workspace ? self->workspace : NULL));
+}
+
+static bool lacks_workspace(runner *self, const program *chosen, way how) {
+  return is_planned(how) && !runner_provide_workspace(self, program_plan(chosen, how)->workspace_bytes);
+}
+
+/* `next` may become another choice, if the plans must do without a workspace. */
+static kf_status get_ready(outing *it, program *chosen, const occasion *now, choice *next) {
+  runner *self = it->runner;
+  if (lacks_workspace(self, chosen, next->way)) {
+    stopwatch_forget(&self->stopwatch, chosen);
+    program_drop_plans(self->device, chosen);
+    chosen->workspace_limit = 0;
+    chosen->runs = 0;
+    KF_TRY(find_candidates(self->device, chosen, now));
+    *next = (choice){.way = choose(it, chosen, false).way};
+  }
+  bool needs_route = next->way != WAY_DIRECT || it->job->take_route;
+  return !needs_route || bind_route(self, chosen, next->way) ? KF_OK : kf_out_of_memory();
+}
+
+static kf_status take_way(const outing *it, program *chosen, choice next, bool is_started, int sent) {
+  runner *self = it->runner;
+  submission *job = it->job;
+  route *taken = &chosen->routes[next.way];
+  const recording *part = &chosen->routine->recording;
+  if (job->is_dry) return job->take_route ? job->take_route(job->context, taken, 0) : KF_OK;
+  /* A graph costs more to build than it saves once, unless it is a sequence's. */
+  bool will_recur = chosen->runs || self->keeps_all;
+  bool as_graph =
+      next.way != WAY_DIRECT && !job->is_captured && route_prepare_graph(self->device, taken, will_recur);
+  if (next.is_timed && !is_started)
+    next.is_timed = stopwatch_start(self->device, &self->stopwatch, job->stream);
+  KF_TRY(next.way == WAY_DIRECT ? run_as_recorded(it, part, sent, part->launches.count)
+         : as_graph             ? route_run_graph(self->device, taken, job->stream, &job->launched)
+                                : route_run_from(self->device, taken, 0, job->stream, &job->launched));
+  if (next.is_timed) stopwatch_stop(self->device, &self->stopwatch, job->stream, chosen, next.way);
+  return KF_OK;
+}
+
+/* What was foreseen was chosen at the region's first launch, and its time runs from there. */
+static kf_status run_program(outing *it, program *chosen, const occasion *now, int sent) {
+  runner *self = it->runner;
+  bool is_foreseen = self->forecast.expected == chosen && it->is_foreseeable;
+  bool is_started = is_foreseen && self->forecast.choice.is_timed && !it->job->is_captured;
+  if (is_foreseen) chosen->unforeseen_runs = 0;
+  choice next = is_started ? self->forecast.choice : choose(it, chosen, now->is_loop);
+  if (sent) next = (choice){.way = WAY_DIRECT, .is_timed = is_started};
+  if (!succeeded(get_ready(it, chosen, now, &next))) {
+    if (it->job->is_dry) return kf_out_of_memory();
+    next = (choice){.way = WAY_DIRECT};
+  }
+  size_t launched = it->job->launched;
+  kf_status status = take_way(it, chosen, next, is_started, sent);
+  if (status && is_planned(next.way) && it->job->launched == launched && !it->job->is_dry) {
+    kf_status_free(status);
+    trial_disqualify(&chosen->trial, next.way);
+    status = take_way(it, chosen, next = (choice){.way = WAY_DIRECT}, false, 0);
+  }
+  add_leg(it, (leg){.program = chosen,
+                    .way = next.way,
+                    .unfused_because = is_planned(next.way) ? NULL : why_unplanned(chosen)});
+  chosen->runs += !it->job->is_dry;
   return status;
 }
 
-static bool provide_workspace(runner *self, const cached_plan *plan) {
-  uint64_t bytes = plan && plan->plan ? plan->plan->workspace_bytes : 0;
-  if (bytes <= self->workspace_bytes) return true;
-  void *memory;
-  if (!succeeded(runner_release_workspace(self)) ||
-      !succeeded(PLUGIN(self->device, allocate, KF_MEMORY_DEVICE, bytes, &memory)))
+static kf_status run_stretch(outing *it, const recording *part, request wanted, bool is_loop, int sent) {
+  runner *self = it->runner;
+  if (part->launches.count == 1 && wanted.in_background && !wanted.unfused_because)
+    wanted.unfused_because = ONLY_ONE_LAUNCH;
+  occasion now = {.request = wanted, .is_loop = is_loop};
+  program *chosen = NULL;
+  if (!reserve_leg(self, part) ||
+      !succeeded(
+          runner_find_program(self, part, wanted, now.is_loop ? self->loop.is_counter.at : NULL, &chosen)))
+    return run_as_recorded(it, part, sent, part->launches.count);
+  if (now.is_loop) self->loop_program = chosen;
+  if (!chosen->runs && chosen->routine->program_count == 1 && !wanted.unfused_because &&
+      self->first_sights < EARLY_STRETCHES)
+    now.is_early = true, self->first_sights++;
+  if (now.is_loop && !it->job->is_dry && !it->job->is_captured) keep_pace(it, chosen);
+  if (!succeeded(find_candidates(self->device, chosen, &now)))
+    return run_as_recorded(it, part, sent, part->launches.count);
+  if (it->job->judge) it->job->judge(self->device, chosen);
+  return run_program(it, chosen, &now, sent);
+}
+
+static kf_status run_range(outing *it, const recording *record, int first, int end, request wanted,
+                           bool is_loop) {
+  recording *part = &it->runner->part;
+  recording_clear(part);
+  if (!succeeded(recording_append(part, record, first, end))) return run_as_recorded(it, record, first, end);
+  return run_stretch(it, part, wanted, is_loop, 0);
+}
+
+/* Sets the leg's entry to the earliest that leaves at most `count` launches. */
+static bool find_entry(leg *tail, int count) {
+  const kfjit_plan *plan = program_plan(tail->program, tail->way);
+  int length = leg_recording(tail)->launches.count;
+  for (; tail->first_step < (int)plan->step_count && tail->skipped < length; tail->first_step++) {
+    if (plan->steps[tail->first_step].is_entry && length - tail->skipped <= count) return true;
+    tail->skipped += (int)plan->steps[tail->first_step].launch_count;
+  }
+  return false;
+}
+
+static bool slide_loop(runner *self, const recording *record, int first, int count) {
+  routine *owner = self->loop_program->routine;
+  recording_clear(&self->padded);
+  return succeeded(
+             recording_append(&self->padded, &owner->recording, count, owner->recording.launches.count)) &&
+         succeeded(recording_append(&self->padded, record, first, first + count)) &&
+         succeeded(routine_bind(self->device, owner, &self->padded)) &&
+         program_holds(self->device, self->loop_program);
+}
+
+static kf_status run_remainder(outing *it, const recording *record, int first, int count) {
+  runner *self = it->runner;
+  submission *job = it->job;
+  leg tail = {.program = self->loop_program};
+  if (tail.program)
+    tail.way = job->is_dry ? way_to_show(tail.program) : trial_favourite(&tail.program->trial);
+  bool enters = is_planned(tail.way) && find_entry(&tail, count) && slide_loop(self, record, first, count);
+  int entered = enters ? self->padded.launches.count - tail.skipped : 0, end = first + count;
+  /* So few launches are not worth a caller's wait. */
+  request unhurried = job->request;
+  unhurried.in_background |= unhurried.hurried && enters;
+  if (entered < count) KF_TRY(run_range(it, record, first, end - entered, unhurried, false));
+  if (!enters) return KF_OK;
+  if (!reserve_leg(self, &self->padded) || !bind_route(self, tail.program, tail.way))
+    return run_as_recorded(it, record, end - entered, end);
+  route *taken = &tail.program->routes[tail.way];
+  tail.program->last_region = self->region;
+  add_leg(it, tail);
+  if (job->is_dry) return job->take_route ? job->take_route(job->context, taken, tail.first_step) : KF_OK;
+  return route_run_from(self->device, taken, tail.first_step, job->stream, &job->launched);
+}
+
+static kf_status run_stretches(outing *it, const recording *record) {
+  submission *job = it->job;
+  job->taken = job->sent;
+  while (record->launches.count - job->taken >= (job->goes_on ? KF_QUEUE_WINDOW : 1)) {
+    int first = job->taken;
+    stretch next = next_stretch(&it->runner->loop, record, first);
+    job->taken += next.count;
+    KF_TRY(next.kind == STRETCH_REMAINDER
+               ? run_remainder(it, record, first, next.count)
+               : run_range(it, record, first, job->taken, job->request, next.kind == STRETCH_TURNS));
+  }
+  return KF_OK;
+}
+
+static kf_status run_region(outing *it, const recording *record) {
+  submission *job = it->job;
+  int count = record->launches.count;
+  if (!job->request.unfused_because && (count > KF_QUEUE_STRETCH || it->runner->loop.length))
+    return run_stretches(it, record);
+  it->is_foreseeable = job->request.in_background;
+  job->taken = count;
+  return run_stretch(it, record, job->request, false, job->sent);
+}
+
+kf_status runner_run(runner *self, const recording *record, submission *job) {
+  runner_tidy(self);
+  self->region++;
+  self->legs.count = self->addresses.count = 0;
+  if (!job->is_captured) stopwatch_read(self->device, &self->stopwatch);
+  outing it = {.runner = self, .job = job};
+  kf_status status = run_region(&it, record);
+  if (job->request.in_background)
+    forecast_close(&self->forecast, it.is_foreseeable && self->legs.count ? self->legs.at->program : NULL);
+  if (status) job->taken = record->launches.count;
+  if (job->taken == record->launches.count) self->loop.length = 0, self->loop_program = NULL;
+  int described = job->request.unfused_because || it.is_foreseeable ? 0 : job->sent;
+  EACH (done, self->legs) described += leg_recording(done)->launches.count - done->skipped;
+  if (described != job->taken) self->legs.count = 0;
+  return status;
+}
+
+bool runner_foresees_direct(runner *self, const recording *record, kfp_stream *stream) {
+  forecast *guess = &self->forecast;
+  if (record->launches.count == 1) forecast_open(guess, record->launches.at);
+  if (!forecast_follows(guess, record)) return false;
+  if (record->launches.count > 1) return guess->choice.way == WAY_DIRECT;
+  program *expected = guess->expected;
+  /* A plan that has come since is taken up at the region's end. */
+  if (expected->awaits_plan && expected->background_version != self->device->background.version &&
+      !expected->trial.ways[WAY_DIRECT].finished) {
+    guess->expected = NULL;
     return false;
-  self->workspace = memory;
-  self->workspace_bytes = bytes;
-  self->device->workspace_bytes += bytes;
-  return true;
-}
-
-static bool has_shape(const program *runnable, const recording *record, request wanted) {
-  const request *made = &runnable->request;
-  return made->vouch == wanted.vouch && made->always == wanted.always &&
-         made->unfused_because == wanted.unfused_because &&
-         runnable->recording.discards.count == record->discards.count &&
-         LISTS_EQUAL(runnable->recording.launches, record->launches);
-}
-
-static bool is_bound(const runner *self, const program *runnable, const recording *record) {
-  return runnable->allocations_version == self->device->allocations.version &&
-         runnable->workspace == self->workspace &&
-         LISTS_EQUAL(runnable->recording.parameters, record->parameters) &&
-         LISTS_EQUAL(runnable->recording.discards, record->discards);
-}
-
-static bool is_provisional(const program *runnable) {
-  return runnable->plan && runnable->plan->plan && runnable->plan->plan->provisional;
-}
-
-/* Whether the program stands in for a plan that may be ready now, or that the caller would wait for. */
-static bool is_outdated(const runner *self, const program *runnable, request wanted) {
-  bool has_news = runnable->background_version != self->device->background.version;
-  if (is_provisional(runnable)) return !wanted.hurried || has_news;
-  return !runnable->plan && !wanted.unfused_because && (!wanted.in_background || has_news);
-}
-
-static bool holds(const runner *self, const program *runnable, const recording *record) {
-  kfjit_region region = recording_region(record, self->device, runnable->request.vouch);
-  return !program_plan(runnable) || kfjit_plan_holds(program_plan(runnable), &region);
-}
-
-static plan_query query_for(const runner *self, const recording *record, request wanted,
-                            uint64_t workspace_limit) {
-  return (plan_query){.region = recording_region(record, self->device, wanted.vouch),
-                      .always = wanted.always,
-                      .hurried = wanted.hurried,
-                      .workspace_limit = workspace_limit};
-}
-
-static kf_status obtain_plan(runner *self, const recording *record, request wanted, uint64_t workspace_limit,
-                             cached_plan **plan) {
-  plan_query query = query_for(self, record, wanted, workspace_limit);
-  if ((*plan = plan_find(self->device, &query))) return KF_OK;
-  if (wanted.in_background && (*plan = plan_load(self->device, &query))) return KF_OK;
-  if (wanted.in_background && background_request(self->device, record, &query, (urgency){0})) return KF_OK;
-  return plan_make(self->device, &query, plan);
-}
-
-static kf_status create(runner *self, const recording *record, request wanted, program **created) {
-  uint64_t background_version = self->device->background.version;
-  cached_plan *plan = NULL;
-  if (!wanted.unfused_because) {
-    plan_cache_shrink_code(self->device);
-    KF_TRY(obtain_plan(self, record, wanted, self->device->settings.workspace_limit, &plan));
   }
-  if (!provide_workspace(self, plan)) {
-    plan_release(plan);
-    KF_TRY(obtain_plan(self, record, wanted, 0, &plan));
+  guess->choice = (choice){.way = trial_favourite(&expected->trial)};
+  if (holds_trials(self->device, expected->routine->request) &&
+      trial_is_under_way(&expected->trial, expected->runs) &&
+      !PLUGIN(self->device, stream_capturing, stream)) {
+    stopwatch_read(self->device, &self->stopwatch);
+    choice next = trial_choose(&expected->trial, expected->runs);
+    if (!next.is_timed || stopwatch_start(self->device, &self->stopwatch, stream)) guess->choice = next;
   }
-  KF_TRY(program_create(self->device, record, wanted, plan, created));
-  (*created)->background_version = background_version;
-  DL_PREPEND(self->programs, *created);
-  self->program_count++;
-  runner_forget(self, MAX_PROGRAMS);
-  return KF_OK;
-}
-
-/* Only for a region that recurs, so that the first pass over a program's regions has the compiler to itself.
- */
-static void ask_for_better_plan(runner *self, program *runnable) {
-  if (!is_provisional(runnable) || runnable->awaits_better_plan) return;
-  request later = runnable->request;
-  later.hurried = false, later.in_background = true;
-  plan_query query = query_for(self, &runnable->recording, later, runnable->plan->workspace_limit);
-  query.specialization_is_paid = runnable->plan->specialized;
-  runnable->awaits_better_plan = background_request(self->device, &runnable->recording, &query, (urgency){0});
-}
-
-static program *promote(runner *self, program *runnable) {
-  if (runnable->was_used) ask_for_better_plan(self, runnable);
-  runnable->was_used = true;
-  if (runnable == self->programs) return runnable;
-  DL_DELETE(self->programs, runnable);
-  DL_PREPEND(self->programs, runnable);
-  return runnable;
-}
-
-kf_status runner_prepare(runner *self, recording *record, request wanted, program **prepared) {
-  uint64_t allocations_version = self->device->allocations.version;
-  bool has_values = false;
-  program *found, *next;
-  DL_FOREACH_SAFE (self->programs, found, next) {
-    if (!has_shape(found, record, wanted)) continue;
-    if (is_outdated(self, found, wanted) || !provide_workspace(self, found->plan)) {
-      forget(self, found);
-      continue;
-    }
-    if (is_bound(self, found, record)) {
-      *prepared = promote(self, found);
-      return KF_OK;
-    }
-    if (!has_values) recording_read_values(record);
-    has_values = true;
-    if (holds(self, found, record)) break;
-  }
-  if (!has_values) recording_read_values(record);
-  if (!found) KF_TRY(create(self, record, wanted, &found));
-  kf_status status = program_bind(self->device, found, record, self->workspace);
-  if (status) {
-    forget(self, found);
-    return status;
-  }
-  found->allocations_version = allocations_version;
-  *prepared = promote(self, found);
-  return KF_OK;
+  return guess->choice.way == WAY_DIRECT;
 }

@@ -2,6 +2,7 @@
 #include "module.h"
 #include "queue.h"
 #include "rebind.h"
+#include "sequence_graph.h"
 
 struct kf_sequence {
   resource resource;
@@ -11,25 +12,35 @@ struct kf_sequence {
   runner runner;
   rebinder rebinder;
   allocation_list freed;
-  program *current; /* NULL after a change */
+  bool is_prepared; /* since its last change */
+  uint64_t allocations_version;
+  kfp_graph *graph; /* for kf_sequence_graph, since its last change */
 };
 
+static submission submission_of(const kf_sequence *sequence) {
+  return (submission){.request = sequence->request, .cause = "kf_fusion_finish"};
+}
+
 static kf_status prepare(kf_sequence *sequence) {
-  if (sequence->current &&
-      sequence->current->allocations_version == sequence->runner.device->allocations.version)
-    return KF_OK;
-  program *prepared = sequence->current = NULL;
-  KF_TRY(runner_prepare(&sequence->runner, &sequence->recording, sequence->request, &prepared));
-  if (sequence->required) KF_TRY(require_one_kernel(sequence->runner.device, prepared));
-  log_program(sequence->runner.device, prepared, "kf_fusion_finish");
-  prepared->plain_runs++; /* It is made to be replayed, so its graph need not wait. */
-  sequence->current = prepared;
+  submission job = submission_of(sequence);
+  job.is_dry = true;
+  sequence->is_prepared = false;
+  sequence->allocations_version = sequence->runner.device->allocations.version;
+  KF_TRY(runner_run(&sequence->runner, &sequence->recording, &job));
+  if (sequence->required) KF_TRY(require_one_kernel(&sequence->runner));
+  sequence->is_prepared = true;
   return KF_OK;
 }
 
+static void note_change(kf_sequence *sequence) {
+  if (sequence->graph) PLUGIN(sequence->runner.device, graph_destroy, sequence->graph);
+  sequence->graph = NULL;
+  sequence->is_prepared = false;
+}
+
 static kf_status release(kf_sequence *sequence) {
-  runner_forget(&sequence->runner, 0);
-  kf_status status = runner_release_workspace(&sequence->runner);
+  note_change(sequence);
+  kf_status status = runner_destroy(&sequence->runner);
   EACH (memory, sequence->freed)
     kf_keep_first(&status, allocations_release(sequence->runner.device, *memory, NULL));
   free(sequence->freed.at);
@@ -65,6 +76,7 @@ kf_status kf_fusion_finish(kf_queue *queue, unsigned flags, kf_sequence **sequen
   kf_sequence *finished = calloc(1, sizeof *finished);
   if (!finished) return kf_out_of_memory();
   finished->runner.device = queue->device;
+  finished->runner.keeps_all = true;
   finished->rebinder = (rebinder){.device = queue->device, .record = &finished->recording};
   LOCKED(&queue->lock);
   kf_status status = copy_region(queue, flags, finished);
@@ -94,15 +106,18 @@ kf_status kf_sequence_replay(kf_sequence *sequence, kf_queue *queue) {
   REQUIRE(queue);
   if (queue->device != sequence->runner.device)
     return kf_fail(KF_INVALID_ARGUMENT, "the sequence and the queue belong to different devices");
-  KF_TRY(prepare(sequence));
+  if (sequence->required &&
+      (!sequence->is_prepared || sequence->allocations_version != queue->device->allocations.version))
+    KF_TRY(prepare(sequence));
   LOCKED(&queue->lock);
   KF_TRY(queue_submit(queue, __func__));
-  size_t launched = 0;
-  bool as_graph = !queue_is_captured(queue);
-  kf_status status = program_run(queue->device, sequence->current, queue->stream, as_graph, &launched);
+  submission job = submission_of(sequence);
+  job.stream = queue->stream;
+  job.is_captured = queue_is_captured(queue);
+  kf_status status = runner_run(&sequence->runner, &sequence->recording, &job);
   queue->split_by = __func__;
   queue->statistics.launches_queued += sequence->recording.launches.count;
-  queue->statistics.launches_run += launched;
+  queue->statistics.launches_run += job.launched;
   queue->statistics.regions++;
   return status;
 }
@@ -121,7 +136,7 @@ kf_status kf_sequence_set_argument(kf_sequence *sequence, uint32_t launch, uint3
                    layout->parameter_count);
   KF_TRY(check_argument(call->kernel, parameter, argument));
   KF_TRY(rebind_parameter(&sequence->rebinder, launch, &layout->parameters[parameter], argument.value));
-  sequence->current = NULL;
+  note_change(sequence);
   return KF_OK;
 }
 
@@ -134,7 +149,7 @@ kf_status kf_sequence_rebind(kf_sequence *sequence, size_t count, void *const *f
   REQUIRE(sizes);
   KF_TRY(
       rebind_arrays(&sequence->rebinder, &(moves){.count = count, .from = from, .to = to, .sizes = sizes}));
-  sequence->current = NULL;
+  note_change(sequence);
   return KF_OK;
 }
 
@@ -143,7 +158,8 @@ kf_status kf_sequence_report(kf_sequence *sequence, kf_report **report) {
   REQUIRE(report);
   *report = NULL;
   KF_TRY(prepare(sequence));
-  return program_report(sequence->runner.device, sequence->current, "kf_fusion_finish", report);
+  return runner_report(&sequence->runner, sequence->runner.legs.at, sequence->runner.legs.count,
+                       "kf_fusion_finish", report);
 }
 
 kf_status kf_sequence_graph(kf_sequence *sequence, void **graph) {
@@ -152,7 +168,9 @@ kf_status kf_sequence_graph(kf_sequence *sequence, void **graph) {
   kf_device *device = sequence->runner.device;
   if (!device->plugin->graph_create) return kf_fail(KF_UNSUPPORTED, "%s has no graphs", device->info.name);
   KF_TRY(prepare(sequence));
-  KF_TRY(program_build_graph(device, sequence->current));
-  *graph = device->plugin->graph_native(sequence->current->graph);
+  if (!sequence->graph)
+    KF_TRY(build_sequence_graph(&sequence->runner, &sequence->recording, submission_of(sequence),
+                                &sequence->graph));
+  *graph = device->plugin->graph_native(sequence->graph);
   return KF_OK;
 }

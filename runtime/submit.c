@@ -1,8 +1,7 @@
-/* Handing a queue's recording to the device. Whatever goes wrong before the first launch, the recorded
- * launches still run, unfused. */
+/* Handing a queue's recording to its runner. */
 #include "queue.h"
 
-#include <stdio.h>
+enum { MAX_REGION_LAUNCHES = 65536 };
 
 bool queue_is_captured(kf_queue *queue) {
   return queue->stream_is_shared && queue->device->plugin->stream_capturing &&
@@ -20,43 +19,10 @@ request queue_request(kf_queue *queue, unsigned flags) {
   return wanted;
 }
 
-void log_program(kf_device *device, program *runnable, const char *cause) {
-  if (!device->settings.log || runnable->logged_cause == cause) return;
-  runnable->logged_cause = cause;
-  kf_report *report = NULL;
-  if (succeeded(program_report(device, runnable, cause, &report))) fprintf(stderr, "kfuse: %s", report->text);
-  kf_report_free(report);
-}
-
-/* Needs no memory. */
-static kf_status run_as_recorded(kf_queue *queue, size_t *launched) {
-  for (*launched = 0; *launched < (size_t)queue->recording.launches.count; ++*launched) {
-    kfp_launch launch = recording_launch(&queue->recording, *launched);
-    KF_TRY(PLUGIN(queue->device, launch, queue->stream, &launch));
-  }
-  return KF_OK;
-}
-
-static kf_status run(kf_queue *queue, request wanted, const char *cause, size_t *launched) {
-  /* A captured graph would outlive the cached code and the workspace that it points to. */
-  bool captured = queue_is_captured(queue);
-  if (captured) wanted.unfused_because = "the stream is being captured";
-  for (;; wanted.unfused_because = "the device refused the planned launch") {
-    program *runnable = NULL;
-    queue->ended_by = NULL;
-    if (!succeeded(runner_prepare(&queue->runner, &queue->recording, wanted, &runnable)))
-      return run_as_recorded(queue, launched);
-    queue->ended_by = cause;
-    log_program(queue->device, runnable, cause);
-    kf_status status = program_run(queue->device, runnable, queue->stream, !captured, launched);
-    if (!status || *launched || !program_plan(runnable)) return status;
-    kf_status_free(status);
-  }
-}
-
 kf_status queue_end_region(kf_queue *queue) {
   kf_status status = KF_OK;
   recording_clear(&queue->recording);
+  queue->sent = 0;
   EACH (event, queue->events) {
     kf_keep_first(&status, PLUGIN(queue->device, event_record, (*event)->native, queue->stream));
     (*event)->pending = NULL;
@@ -67,26 +33,67 @@ kf_status queue_end_region(kf_queue *queue) {
   return status;
 }
 
-kf_status queue_run_region(kf_queue *queue, request wanted, const char *cause) {
-  if (!queue->recording.launches.count) return KF_OK;
-  size_t launched = 0;
-  kf_status status = run(queue, wanted, cause, &launched);
-  queue->statistics.launches_queued += queue->recording.launches.count;
-  queue->statistics.launches_run += launched;
+static kf_status run(kf_queue *queue, submission *job) {
+  job->stream = queue->stream;
+  job->sent = queue->sent;
+  /* A captured graph would outlive the cached code and the workspace that it points to. */
+  job->is_captured = queue_is_captured(queue);
+  if (job->is_captured) job->request.unfused_because = "the stream is being captured";
+  kf_status status = runner_run(&queue->runner, &queue->recording, job);
+  queue->ended_by = queue->runner.legs.count ? job->cause : NULL;
+  queue->statistics.launches_queued += job->taken - job->sent;
+  queue->statistics.launches_run += job->launched;
   queue->statistics.regions++;
-  kf_keep_first(&status, queue_end_region(queue));
+  queue->sent = 0;
+  if (job->taken < queue->recording.launches.count)
+    recording_drop_first(&queue->recording, job->taken);
+  else
+    kf_keep_first(&status, queue_end_region(queue));
   return status;
 }
 
-kf_status queue_submit(kf_queue *queue, const char *cause) {
-  if (!queue->recording.launches.count) return KF_OK;
+kf_status queue_run_region(kf_queue *queue, request wanted, const char *cause) {
+  return queue->recording.launches.count ? run(queue, &(submission){.request = wanted, .cause = cause})
+                                         : KF_OK;
+}
+
+static request forced_request(kf_queue *queue, const char *cause) {
   request wanted = queue_request(queue, 0);
   wanted.in_background = !queue->in_fusion_mode && !wanted.always;
   wanted.hurried &= !wanted.in_background;
   if (queue->recording.launches.count == 1 && !wanted.unfused_because)
-    wanted.unfused_because = "the region has only one launch";
+    wanted.unfused_because = ONLY_ONE_LAUNCH;
   queue->split_by = cause;
-  return queue_run_region(queue, wanted, cause);
+  return wanted;
+}
+
+kf_status queue_submit(kf_queue *queue, const char *cause) {
+  if (!queue->recording.launches.count) return KF_OK;
+  return queue_run_region(queue, forced_request(queue, cause), cause);
+}
+
+kf_status queue_make_room(kf_queue *queue) {
+  static const char cause[] = "a full window";
+  if (queue->recording.launches.count - queue->sent <
+      (queue->in_fusion_mode ? MAX_REGION_LAUNCHES : KF_QUEUE_WINDOW))
+    return KF_OK;
+  /* Events and frees wait for the region's end, which must not be put off for ever. */
+  bool goes_on = !queue->events.count && !queue->freed.count;
+  return run(queue,
+             &(submission){.request = forced_request(queue, cause), .cause = cause, .goes_on = goes_on});
+}
+
+void queue_send_if_foreseen(kf_queue *queue) {
+  recording *record = &queue->recording;
+  if (queue->in_fusion_mode || !runner_foresees_direct(&queue->runner, record, queue->stream)) return;
+  kfp_launch launch = recording_launch(record, queue->sent);
+  /* One that the device refuses stays, and fails when the region is submitted, as any other would. */
+  if (queue->sent + 1 < record->launches.count ||
+      !succeeded(PLUGIN(queue->device, launch, queue->stream, &launch)))
+    return;
+  queue->sent++;
+  queue->statistics.launches_queued++;
+  queue->statistics.launches_run++;
 }
 
 kf_status queue_submit_for_other(kf_queue *queue, const char *cause) {

@@ -6,7 +6,7 @@
 
 // clang-format off
 #define APPLICATION_FUNCTIONS(X)                                                                             \
-  X(cuCtxGetDevice) X(cuCtxGetId) X(cuPointerGetAttribute)                                                   \
+  X(cuCtxGetDevice) X(cuCtxGetId) X(cuPointerGetAttribute) X(cuStreamQuery)                                  \
   X(cuCtxGetFlags) X(cuCtxGetLimit) X(cuMemRetainAllocationHandle) X(cuMemRelease) X(cuKernelGetName)        \
   X(cuFuncGetModule) X(cuFuncGetName) X(cuKernelGetFunction)                                                 \
   X(cuGraphGetNodes) X(cuGraphGetEdges_v2) X(cuGraphAddDependencies_v2) X(cuGraphDestroyNode)                \

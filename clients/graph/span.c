@@ -106,6 +106,8 @@ static kf_status try_span(import *job, span whole, bool *fits) {
     kf_status_free(status);
     return KF_OK;
   }
+  /* Asking for the graph settles which plan it has. */
+  if (!status) status = kf_sequence_graph(sequence, &(void *){NULL});
   if (!status) status = kf_sequence_report(sequence, &report);
   span window = {0};
   if (!status && fuses_any(report)) {

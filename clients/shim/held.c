@@ -47,18 +47,23 @@ static uint64_t count_submitted(void) {
   return held.before_queue + kf_queue_get_statistics(held.queue).launches_queued;
 }
 
+static void note_submission(void) {
+  held.submitted = count_submitted();
+  if (!owes_wait() || held.promised <= held.fenced || held.promised > held.submitted) return;
+  report(CUDA(cuEventRecord, held.fence, NULL));
+  held.fenced = held.submitted;
+}
+
 static void submit_through(uint64_t last, const char *cause) {
   GUARD(&(kfp_device){.context = held.catalog.context});
   uint64_t submitted = count_submitted();
-  if (last > submitted) {
+  if (last > submitted || (last == held.taken && is_holding())) {
     report(last < held.taken ? kf_queue_submit_first(held.queue, last - submitted)
                              : kf_queue_submit(held.queue));
     probe_region(held.catalog.device, held.queue, cause);
   }
-  held.submitted = count_submitted();
-  if (!owes_wait() || held.promised <= held.fenced) return;
-  report(CUDA(cuEventRecord, held.fence, NULL));
-  held.fenced = held.submitted;
+  note_submission();
+  held.ended = held.submitted;
 }
 
 static bool holds_work_around_promise(void) {
@@ -102,20 +107,26 @@ void settle_to_wait(const char *cause) {
   settle_locked(cause, true);
 }
 
-/* Cutting a full window at the last wait also keeps a loop's windows alike. A launch that may hang never
- * comes before the fence, even for a caller that will wait for it: another thread may be what it waits for.
- */
+/* A full window gives up its first stretch, unless the promised work might end within that. A launch that may
+ * hang never comes before the fence, even for a caller that will wait for it: another thread may be what it
+ * waits for. */
 void before_holding(bool may_hang) {
   bool is_full = held.taken - held.submitted >= KF_QUEUE_WINDOW;
-  if (is_full && !holds_work_around_promise())
-    submit("a full window", false);
-  else if ((is_full || may_hang) && held.promised > held.submitted)
+  if (held.promised > held.submitted &&
+      (may_hang || (is_full && held.promised - held.submitted < KF_QUEUE_STRETCH))) {
     submit_promised();
+  } else if (is_full) {
+    GUARD(&(kfp_device){.context = held.catalog.context});
+    report(kf_queue_make_room(held.queue));
+    probe_region(held.catalog.device, held.queue, "a full window");
+    note_submission();
+  }
 }
 
 void note_held(const char *keeps_wait) {
-  if (!is_holding()) wake_watcher();
   held.taken++;
+  if (held.watcher_sleeps && atomic_exchange(&held.watcher_sleeps, false)) wake_watcher();
+  held.submitted = count_submitted();
   held.activity++;
   if (keeps_wait) held.keeps_wait = keeps_wait;
 }

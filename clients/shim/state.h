@@ -7,7 +7,7 @@
 #include "held.h"
 #include <stdatomic.h>
 
-enum { MAX_LATE_FREES = KF_QUEUE_WINDOW };
+enum { MAX_LATE_FREES = KF_QUEUE_STRETCH };
 
 typedef struct shim_state {
   catalog catalog;
@@ -15,6 +15,8 @@ typedef struct shim_state {
   CUevent fence; /* recorded after the work that was promised */
 
   _Atomic uint64_t taken, submitted;
+  _Atomic uint64_t
+      ended; /* these are of regions that have ended; a region's launches may go out before that */
   _Atomic uint64_t promised;  /* the program was told that these are done */
   _Atomic uint64_t confirmed; /* these are known to be */
   uint64_t fenced;            /* these come before the fence */
@@ -28,7 +30,9 @@ typedef struct shim_state {
   _Atomic bool is_making_up;   /* a thread is waiting for the fence */
   _Atomic CUresult unreported; /* met by held work, and kept for the program's next wait */
   _Atomic unsigned waiting_threads;
-  uint64_t activity, waits_put_off;
+  _Atomic bool watcher_sleeps;
+  _Atomic uint64_t activity;
+  uint64_t waits_put_off;
 
   CUdeviceptr late_frees[MAX_LATE_FREES];
   size_t late_free_count, late_free_bytes;
@@ -36,7 +40,7 @@ typedef struct shim_state {
 
 extern shim_state held;
 
-static inline bool is_holding(void) { return held.taken > held.submitted; }
+static inline bool is_holding(void) { return held.taken > held.ended; }
 static inline bool owes_wait(void) { return held.promised > held.confirmed; }
 
 /* In held.c. */

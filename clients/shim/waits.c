@@ -16,9 +16,12 @@
 #include <sched.h>
 #include <sys/prctl.h>
 
-enum { IDLE_NANOSECONDS = 500000, PATIENCE_SECONDS = 30, THREAD_NAME_BYTES = 16 };
+/* KFUSE_POLICY=always asks for the largest groups, so a thread that is merely held up must not end one. */
+enum { IDLE_NANOSECONDS = 500000, IDLE_NANOSECONDS_IF_ALWAYS = 20000000, TICKS_BEFORE_SLEEP = 200 };
+enum { PATIENCE_SECONDS = 30, THREAD_NAME_BYTES = 16 };
 
 static sem_t watcher_call;
+static long idle_nanoseconds;
 static atomic_bool is_wanted_from_afar, was_stuck;
 
 void keep_all_waits(const char *who, const char *reason) {
@@ -110,25 +113,44 @@ void settle_from_afar(void) {
 
 void wake_watcher(void) { sem_post(&watcher_call); }
 
-/* A program that turns to other work, or polls memory, must not leave the device without its launches. */
+/* While the device has other work, a pause costs nothing, and the region may yet go on. */
+static bool is_device_idle(void) {
+  GUARD(&(kfp_device){.context = held.catalog.context});
+  BESIDE_CAPTURES;
+  return calls.cuStreamQuery(NULL) != CUDA_ERROR_NOT_READY;
+}
+
+static void submit_after_pause(uint64_t activity) {
+  IN_SHIM;
+  if (held.activity == activity && is_holding() && is_device_idle()) submit("a pause", false);
+}
+
+/* A program that turns to other work, or polls memory, must not leave the device without its launches. Waking
+ * a thread costs more than a launch, so this one sleeps only after a long quiet, and takes the lock only to
+ * act. */
 static void *watch(void *unused) {
   uint64_t activity = 0;
-  for (bool was_waiting = false;;) {
-    bool was_called =
-        is_holding() ? wait_for_post(&watcher_call, IDLE_NANOSECONDS) : !sem_wait(&watcher_call);
-    IN_SHIM;
-    if (atomic_exchange(&is_wanted_from_afar, false) && owes_wait())
-      settle_locked("a reading of the clock", false);
-    if (!was_called && held.activity == activity && !was_waiting) submit("a pause", false);
+  bool was_waiting = false;
+  for (int quiet_ticks = 0;;) {
+    held.watcher_sleeps = quiet_ticks >= TICKS_BEFORE_SLEEP;
+    bool was_called = held.watcher_sleeps && !is_holding() ? !sem_wait(&watcher_call)
+                                                           : wait_for_post(&watcher_call, idle_nanoseconds);
+    if (atomic_exchange(&is_wanted_from_afar, false)) {
+      IN_SHIM;
+      if (owes_wait()) settle_locked("a reading of the clock", false);
+    }
+    bool is_quiet = !was_called && held.activity == activity;
+    if (is_quiet && !was_waiting && is_holding()) submit_after_pause(activity);
+    quiet_ticks = is_quiet ? quiet_ticks + (quiet_ticks < TICKS_BEFORE_SLEEP) : 0;
     activity = held.activity;
     was_waiting = held.waiting_threads;
-    while (!sem_trywait(&watcher_call) && !is_wanted_from_afar) continue;
-    if (is_wanted_from_afar) wake_watcher();
   }
   return unused;
 }
 
 kf_status start_watching(void) {
+  const char *policy = getenv("KFUSE_POLICY");
+  idle_nanoseconds = policy && strcmp(policy, "always") == 0 ? IDLE_NANOSECONDS_IF_ALWAYS : IDLE_NANOSECONDS;
   pthread_t thread;
   if (!sem_init(&watcher_call, 0, 0) && start_thread(&thread, watch, NULL) && !pthread_detach(thread))
     return KF_OK;

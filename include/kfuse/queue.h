@@ -13,12 +13,16 @@ typedef struct kf_queue kf_queue;
 enum {
   KF_QUEUE_ENABLE_FUSION = 1, /* allows kf_fusion_start */
   /* Also records all the time, and fuses whenever something observes the work. Launches run unfused while
-   * their fusion compiles in the background. */
+   * their fusion compiles in the background, and go out at once where that has measured faster. */
   KF_QUEUE_AUTOMATIC = 2
 };
 
-/* An automatic queue that has recorded this many launches submits them before it takes another. */
-enum { KF_QUEUE_WINDOW = 240 };
+enum {
+  /* A longer region is planned and run in stretches of at most this many launches: whole turns, in a loop. */
+  KF_QUEUE_STRETCH = 240,
+  /* An automatic queue that holds this many launches submits the first stretch before it takes another. */
+  KF_QUEUE_WINDOW = 2 * KF_QUEUE_STRETCH
+};
 
 /* Counts since the queue was made. Copies and fills count as launches. */
 typedef struct kf_queue_statistics {
@@ -38,8 +42,10 @@ KF_MUST_USE kf_status kf_queue_destroy(kf_queue *queue);
 
 /* Hands recorded work to the device. Recording then goes on. */
 KF_MUST_USE kf_status kf_queue_submit(kf_queue *queue);
-/* The same for only the first `count` recorded launches, so that later ones fuse with none of those. */
+/* The same for only the first `count` launches that it holds, so that later ones fuse with none of those. */
 KF_MUST_USE kf_status kf_queue_submit_first(kf_queue *queue, size_t count);
+/* Submits the stretch that the next launch would, if the window is full. */
+KF_MUST_USE kf_status kf_queue_make_room(kf_queue *queue);
 /* Submits, and waits until the work is done. Reports kernels that trapped. */
 KF_MUST_USE kf_status kf_queue_wait(kf_queue *queue);
 /* Submits, and gives the CUstream, so that what the caller puts on it next runs after the queue's work. */

@@ -54,7 +54,10 @@ typedef struct kf_report {
   uint64_t workspace_bytes; /* extra device memory that the plan uses */
   bool provisional;         /* a better plan is made in the background if the region recurs */
   const kf_extent
-      *extents; /* of each buffer: the bytes that may be reached, which its pointer may lie outside */
+      *extents;  /* of each buffer: the bytes that may be reached, which its pointer may lie outside */
+  bool on_trial; /* its runs are being timed, so the next may take another way */
+  /* As measured on its own runs, the way that it took and the recorded launches; 0 if not known. */
+  double seconds, unfused_seconds;
 } kf_report;
 
 /* Describes the region that the queue submitted last, or fails with KF_NOT_FOUND. The report is a copy. */

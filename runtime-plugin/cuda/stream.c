@@ -69,6 +69,7 @@ static kf_status event_wait(kfp_device *device, kfp_event *event) {
 
 static kf_status event_query(kfp_device *device, kfp_event *event, bool *happened) {
   ENTER(device);
+  BESIDE_CAPTURES;
   CUresult result = cuda.cuEventQuery((CUevent)event);
   *happened = result == CUDA_SUCCESS;
   return result == CUDA_ERROR_NOT_READY ? KF_OK : driver_status(result, "cuEventQuery");
@@ -76,6 +77,7 @@ static kf_status event_query(kfp_device *device, kfp_event *event, bool *happene
 
 static kf_status event_elapsed(kfp_device *device, kfp_event *start, kfp_event *end, double *seconds) {
   ENTER(device);
+  BESIDE_CAPTURES;
   float milliseconds;
   KF_TRY(driver_status(cuda.event_elapsed_time(&milliseconds, (CUevent)start, (CUevent)end),
                        "cuEventElapsedTime"));

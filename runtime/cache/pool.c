@@ -209,8 +209,7 @@ bool kf_device_is_compiling(kf_device *device) {
   return device->background.threads > device->background.lanes[LANE_WRITES].threads;
 }
 
-void kf_device_wait_for_compiler(kf_device *device) {
-  if (!device) return;
+void background_wait(kf_device *device) {
   LOCKED(&pool_lock);
   await_threads(&device->background);
 }

@@ -68,4 +68,7 @@ void background_destroy_module(kf_device *device, kfjit_module *module);
 void background_cancel(kf_device *device);
 void background_finish(kf_device *device, void (*epilogue)(kf_device *));
 
+/* Returns once no job is waiting or running. */
+void background_wait(kf_device *device);
+
 #endif

@@ -6,6 +6,9 @@
 
 #include <stdbool.h>
 
+/* What events say of any kernel. */
+#define STAND_IN_LAUNCH_SECONDS 1e-4
+
 typedef struct stand_in_controls {
   long calls;                   /* so far */
   long failing_call;            /* the number of the call that fails; 0 for none */
@@ -14,6 +17,7 @@ typedef struct stand_in_controls {
   long live_objects; /* allocations, modules, streams, events, graphs, pools and context references */
   long early_edges;  /* made so far */
   long graph_launches, kernel_launches;   /* the calls, not what they run */
+  double fused_penalty;                   /* the seconds by which a fused kernel takes longer */
   void (*observer)(const char *function); /* hears of each call */
 } stand_in_controls;
 

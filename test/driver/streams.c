@@ -1,8 +1,6 @@
 /* A stream is a list of work that is done only as far as somebody waits. */
 #include "internal.h"
 
-#include <time.h>
-
 /* Never freed, since events and other streams may still point to it. */
 struct CUstream_st {
   struct CUstream_st *next;
@@ -17,11 +15,12 @@ struct CUevent_st {
   uint64_t position;
   capture capture;
   bool timing;
-  struct timespec time;
+  double seconds;
 };
 
 static struct CUstream_st default_stream;
 static CUresult trapped;
+static double device_seconds; /* a made-up clock, so that timing gives the same verdict in every run */
 
 static CUstream own_stream(void) {
   static _Thread_local CUstream own;
@@ -48,6 +47,10 @@ void enqueue(CUstream stream, operation work) {
   }
   for (CUstream other = default_stream.next; stream == &default_stream && other; other = other->next)
     other->is_broken |= is_capturing(other);
+  if (work.kind == LAUNCH) {
+    bool is_fused = strcmp(kf_kernel_layout(work.kernel)->symbol, "kfuse_fused") == 0;
+    device_seconds += STAND_IN_LAUNCH_SECONDS + (is_fused ? stand_in.fused_penalty : 0);
+  }
   operation *added = malloc(sizeof *added);
   if (!added) abort();
   *added = work;
@@ -245,7 +248,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
   event->stream = resolve(stream);
   event->position = event->stream->queued;
   event->capture = event->stream->capture;
-  clock_gettime(CLOCK_MONOTONIC, &event->time);
+  event->seconds = device_seconds;
   return CUDA_SUCCESS;
 }
 
@@ -268,7 +271,6 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
   BEGIN;
   if (!start->timing || !end->timing || !start->stream || !end->stream) return CUDA_ERROR_INVALID_HANDLE;
   if (start->stream->done < start->position || end->stream->done < end->position) return CUDA_ERROR_NOT_READY;
-  *milliseconds = (float)(end->time.tv_sec - start->time.tv_sec) * 1e3F +
-                  (float)(end->time.tv_nsec - start->time.tv_nsec) / 1e6F;
+  *milliseconds = (float)(1e3 * (end->seconds - start->seconds));
   return CUDA_SUCCESS;
 }

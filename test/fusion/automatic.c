@@ -48,14 +48,13 @@ TEST(an_explicit_complete_does_not_settle_for_the_stand_by) {
 }
 
 TEST(the_automatic_window_is_bounded) {
-  enum { WINDOW = 240 };
   kf_queue *queue = new_queue(KF_QUEUE_AUTOMATIC);
-  for (int i = 0; i <= WINDOW; i++) affine(queue, f.x, f.x, 1);
+  for (int i = 0; i <= KF_QUEUE_WINDOW; i++) affine(queue, f.x, f.x, 1);
   kf_queue_statistics done = kf_queue_get_statistics(queue);
-  assert_int_equal(done.launches_queued, WINDOW);
-  assert_true(done.launches_run <= WINDOW / 4);
+  assert_int_equal(done.launches_queued, KF_QUEUE_STRETCH);
+  assert_true(done.launches_run <= KF_QUEUE_STRETCH / 4);
   assert_string_equal(last_report(queue)->ended_by, "a full window");
-  assert_affine(f.x, 1, WINDOW + 1);
+  assert_affine(f.x, 1, KF_QUEUE_WINDOW + 1);
 }
 
 static void start_compiling(void) {

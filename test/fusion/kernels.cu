@@ -48,6 +48,9 @@ KERNEL increment_backward(u32 *end, int n) {
 KERNEL increment_from(u32 *shifted, int first, int n) {
   if (gid() < n) shifted[first + gid()]++;
 }
+KERNEL inject(u32 *field, const u32 *source, int step, int n) {
+  if (gid() < n) field[gid()] += source[step];
+}
 KERNEL low_bits(const u32 *in, u32 *words, unsigned short *halves, unsigned char *bytes, int n) {
   if (gid() >= n) return;
   words[gid()] = __double_as_longlong(in[gid()] * 3.0);

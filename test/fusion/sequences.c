@@ -194,28 +194,3 @@ TEST(a_masked_time_loop_takes_its_marks_through_the_workspace) {
   assert_int_equal(last_report(f.queue)->group_count, 2);
   assert_true(last_report(f.queue)->workspace_bytes >= 2 * (BYTES + N));
 }
-
-/* Both kernels work in place, so timing them on the real array would show in it. */
-static void run_doubtful_pair(unsigned flags) {
-  enum { WHOLE = N - N % BLOCK };
-  OK(kf_fusion_start(f.queue));
-  OK(KF_LAUNCH(f.queue, kernel("affine"), kf_range_1d(WHOLE, BLOCK), f.x, f.x, 3U, (int)WHOLE));
-  kf_range whole_blocks = kf_range_1d(WHOLE, BLOCK);
-  whole_blocks.shared = BLOCK * sizeof *f.x;
-  OK(KF_LAUNCH(f.queue, kernel("reverse_through_shared"), whole_blocks, f.x, f.x, 0));
-  OK(kf_fusion_complete(f.queue, flags));
-}
-
-TEST(timing_a_doubtful_plan_leaves_the_users_data_alone) {
-  uint32_t expected[N];
-  run_doubtful_pair(KF_FUSION_NONE);
-  memcpy(expected, download(f.x), BYTES);
-  reopen(NULL, NULL);
-  run_doubtful_pair(0);
-  assert_memory_equal(download(f.x), expected, BYTES);
-  const kf_report *report = last_report(f.queue);
-  if (report->unfused_because)
-    assert_contains(report->unfused_because, "faster unfused");
-  else
-    assert_int_equal(report->group_count, 1);
-}

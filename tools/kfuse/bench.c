@@ -75,6 +75,29 @@ static kf_status check(bench *self) {
   return KF_OK;
 }
 
+static kf_status is_on_trial(const bench *self, mode way, bool *on_trial) {
+  kf_report *report = NULL;
+  if (way == REPLAY) KF_TRY(kf_sequence_report(self->fused, &report));
+  if (way == REGION || way == AUTOMATIC)
+    KF_TRY(kf_queue_report(way == REGION ? self->stage->queue : self->automatic, &report));
+  *on_trial = report && report->on_trial;
+  kf_report_free(report);
+  return KF_OK;
+}
+
+/* Until every plan is there, and has been timed against the others. */
+static kf_status warm_up(bench *self, mode way, double *seconds) {
+  enum { MOST_ROUNDS = 40 };
+  KF_TRY(time_batch(self, way, 2, seconds));
+  kf_device_wait_for_compiler(self->stage->device);
+  bool on_trial = true;
+  for (int round = 0; on_trial && round < MOST_ROUNDS; round++) {
+    KF_TRY(time_batch(self, way, 2, seconds));
+    KF_TRY(is_on_trial(self, way, &on_trial));
+  }
+  return KF_OK;
+}
+
 /* The modes take turns, so that a drifting clock rate touches all alike. */
 static kf_status measure(bench *self) {
   KF_TRY(kf_queue_create(self->stage->device, KF_QUEUE_AUTOMATIC, &self->automatic));
@@ -83,9 +106,7 @@ static kf_status measure(bench *self) {
   double samples[MODE_COUNT][BATCHES];
   for (mode way = 0; way < MODE_COUNT; way++) {
     double seconds;
-    KF_TRY(time_batch(self, way, 2, &seconds));
-    kf_device_wait_for_compiler(self->stage->device);
-    KF_TRY(time_batch(self, way, 2, &seconds)); /* A graph is built at the second run. */
+    KF_TRY(warm_up(self, way, &seconds));
     KF_TRY(time_batch(self, way, seconds < batch_seconds / 10 ? 10 : 1, &seconds));
     runs[way] = (int)fmin(ceil(batch_seconds / seconds), 1e5);
   }

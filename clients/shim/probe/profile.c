@@ -123,7 +123,7 @@ static int by_text(const void *left, const void *right) {
 
 /* In the order of the alphabet, so that each phase of a loop has the same name. */
 static void name_group(const kf_report *report, const kf_group *group, probe_remark *kind) {
-  const char *names[KF_QUEUE_WINDOW];
+  const char *names[KF_QUEUE_STRETCH];
   size_t count = group->launch_count < KF_COUNT(names) ? group->launch_count : KF_COUNT(names), distinct = 0;
   for (size_t i = 0; i < count; i++) names[i] = report->kernels[group->launches[i]];
   qsort((void *)names, count, sizeof *names, by_text);

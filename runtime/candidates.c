@@ -1,0 +1,175 @@
+/* Gets a program its plans: from memory, from the disk, or from the compiler, at once or in the background.
+ *
+ * Even a look at the disk costs as much as several launches, and loading code costs hundreds. So an automatic
+ * queue does neither until a stretch has shown that it recurs, unless it is large enough to repay them at
+ * once, or may be all that the program has. A loop gets a quick plan beside the best one, to run on while
+ * that is being made. */
+#include "program.h"
+
+enum {
+  /* These bound the work for a stretch whose plans keep failing to hold. */
+  MOST_REQUESTS = 16,
+  MOST_PLANNED_PROGRAMS = 32,
+  /* A graph takes about as long to build as it saves in so many runs. */
+  RUNS_BEFORE_GRAPH = 3
+};
+/* Until it is timed, a stretch is taken to last this long: as for kernels that move a few words in each
+ * thread on a large GPU. */
+static const double SECONDS_PER_LAUNCH = 2e-6, SECONDS_PER_THREAD = 5e-12;
+/* Loading a plan's code takes about a millisecond. */
+static const double REPAYS_LOADING_SECONDS = 2e-3;
+
+static double seconds_of_one_run(const program *self) {
+  double seconds = trial_score(&self->trial, WAY_DIRECT);
+  if (seconds > 0) return seconds;
+  EACH (launch, self->routine->recording.launches)
+    seconds += SECONDS_PER_LAUNCH + SECONDS_PER_THREAD * launch_threads(launch);
+  return seconds;
+}
+
+static plan_query query_for(kf_device *device, const program *self, way how) {
+  const routine *owner = self->routine;
+  plan_query query = {.region = recording_region(&owner->recording, device, owner->request.vouch),
+                      .always = owner->request.always,
+                      .hurried = how == WAY_QUICK,
+                      .specialization_is_paid = self->plans[WAY_QUICK] && self->plans[WAY_QUICK]->specialized,
+                      .workspace_limit = self->workspace_limit};
+  query.region.is_counter = self->is_counter;
+  return query;
+}
+
+static bool has_own_code(const kfjit_plan *plan) {
+  for (uint32_t i = 0; plan && i < plan->step_count; i++)
+    if (plan->steps[i].fused) return true;
+  return false;
+}
+
+static void enter_plan(const kf_device *device, program *self, way how) {
+  const kfjit_plan *plan = program_plan(self, how);
+  if (!has_own_code(plan)) return;
+  self->trial.is_doubtful = plan->doubtful && holds_trials(device, self->routine->request);
+  self->trial.expected_unfused = plan->unfused_seconds;
+  trial_enter(&self->trial, how);
+}
+
+/* Takes the reference, which may be NULL. */
+static bool adopt(kf_device *device, program *self, cached_plan *found) {
+  if (!found) return false;
+  way how = found->plan && found->plan->provisional ? WAY_QUICK : WAY_BEST;
+  if (self->plans[how]) {
+    plan_release(found);
+    return true;
+  }
+  self->routes[how].plan = self->plans[how] = found;
+  enter_plan(device, self, how);
+  return true;
+}
+
+static bool look_for(kf_device *device, program *self, plan_query query, bool on_disk) {
+  return adopt(device, self, plan_find(device, &query)) ||
+         (on_disk && adopt(device, self, plan_load(device, &query)));
+}
+
+static bool lacks(const program *self, way how) {
+  return !self->plans[how] && !self->trial.ways[how].has_lost;
+}
+
+/* A verdict is void if its winner is no longer to be had. */
+static void take_verdict(kf_device *device, program *self) {
+  trial untimed = self->trial;
+  plan_query query = query_for(device, self, WAY_BEST);
+  verdict_restore(device, self, &query);
+  for (way how = WAY_QUICK; how < WAY_COUNT; how++) {
+    query.hurried = query.wants_provisional = how == WAY_QUICK;
+    if (!self->trial.ways[how].has_entered || !lacks(self, how) || look_for(device, self, query, true))
+      continue;
+    self->trial = untimed;
+    break;
+  }
+  for (way how = WAY_QUICK; how < WAY_COUNT; how++) enter_plan(device, self, how);
+}
+
+static kf_status make_now(kf_device *device, program *self, way how) {
+  plan_query query = query_for(device, self, how);
+  cached_plan *made = NULL;
+  plan_cache_shrink_code(device);
+  KF_TRY(plan_make(device, &query, &made));
+  adopt(device, self, made);
+  return KF_OK;
+}
+
+static void ask(kf_device *device, program *self, way how, bool is_speculative) {
+  plan_query query = query_for(device, self, how);
+  /* The quick plan starts first where only one can. */
+  double worth = (double)(self->runs + 1) * seconds_of_one_run(self) * (how == WAY_QUICK ? 2 : 1);
+  if (!background_is_planning(device, &query)) {
+    if (self->requests == MOST_REQUESTS ||
+        (!self->requests && self->routine->planned_programs == MOST_PLANNED_PROGRAMS))
+      return;
+    self->routine->planned_programs += !self->requests++;
+    plan_cache_shrink_code(device);
+  }
+  self->awaits_plan |= background_request(device, &self->routine->recording, &query,
+                                          (urgency){.worth = worth, .is_speculative = is_speculative});
+}
+
+static kf_status find_plans(kf_device *device, program *self, const occasion *now) {
+  request wanted = now->request;
+  bool recurs = now->is_loop || now->is_wanted || self->runs;
+  bool is_worth_it =
+      recurs || now->is_early || !wanted.in_background || seconds_of_one_run(self) > REPAYS_LOADING_SECONDS;
+  bool on_disk = is_worth_it && !self->has_searched_disk;
+  bool takes_quick = wanted.in_background ? now->is_loop : wanted.hurried;
+  self->background_version = device->background.version;
+  self->awaits_plan = false;
+  self->has_searched_disk |= on_disk;
+  if (on_disk && holds_trials(device, wanted)) take_verdict(device, self);
+  if (!lacks(self, WAY_BEST)) return KF_OK;
+
+  way first = takes_quick && lacks(self, WAY_QUICK) ? WAY_QUICK : WAY_BEST;
+  bool is_found = look_for(device, self, query_for(device, self, first), on_disk);
+  if (!is_found && !wanted.in_background && (first == WAY_QUICK || !wanted.hurried))
+    KF_TRY(make_now(device, self, first));
+  if (!lacks(self, WAY_BEST) || !(wanted.in_background ? is_worth_it : recurs)) return KF_OK;
+  if (first == WAY_QUICK && lacks(self, WAY_QUICK)) ask(device, self, WAY_QUICK, false);
+  ask(device, self, WAY_BEST, !recurs);
+  return KF_OK;
+}
+
+/* Asking again as the runs double keeps the background's order true. */
+static bool should_look(const kf_device *device, const program *self, const occasion *now) {
+  request wanted = now->request;
+  if (wanted.unfused_because) return false;
+  if (self->runs && !self->has_searched_disk) return true;
+  if (!lacks(self, WAY_BEST)) return false;
+  if (!wanted.in_background && !wanted.hurried) return true;
+  return !(self->runs & (self->runs - 1)) ||
+         (self->awaits_plan && self->background_version != device->background.version);
+}
+
+kf_status find_candidates(kf_device *device, program *self, const occasion *now) {
+  request wanted = now->request;
+  if (should_look(device, self, now)) KF_TRY(find_plans(device, self, now));
+  if (!lacks(self, WAY_BEST)) self->awaits_plan = false;
+  /* Only an automatic queue may launch before the region's end, which is what the direct way gains by. */
+  trial_enter(&self->trial, wanted.in_background ? WAY_DIRECT : WAY_GRAPH);
+  if (holds_trials(device, wanted) && self->runs >= RUNS_BEFORE_GRAPH) trial_enter(&self->trial, WAY_GRAPH);
+  return KF_OK;
+}
+
+const char *why_unplanned(const program *self) {
+  const cached_plan *best = self->plans[WAY_BEST];
+  const contender *ways = self->trial.ways;
+  if (self->routine->request.unfused_because) return self->routine->request.unfused_because;
+  if (best && best->failure) return best->failure;
+  for (way how = WAY_BEST; is_planned(how); how--) {
+    if (!ways[how].has_entered) continue;
+    if (!ways[how].has_lost) return "the launches are being timed against their plan";
+    if (how == WAY_QUICK && self->awaits_plan) break;
+    return ways[how].finished ? "timed on this device, the launches were faster unfused"
+                              : "the plan could not be run, or not be timed";
+  }
+  if (best || (self->plans[WAY_QUICK] && !self->routine->request.in_background)) return NULL;
+  if (self->awaits_plan) return "the fusion is being compiled in the background";
+  return "they are planned in the background only once they recur with the same sizes";
+}

@@ -1,0 +1,25 @@
+/* Tells the counters among a recurring stretch's integers from those that take a few values in turn. A plan
+ * may rest on the second kind, and there is then one for each value. It must not rest on the first. */
+#ifndef KFUSE_RUNTIME_COUNTERS_H
+#define KFUSE_RUNTIME_COUNTERS_H
+
+#include "recording.h"
+
+typedef struct counters {
+  uint64_t *seen;   /* for each value, a bit for the hash of each number that it has been */
+  bool *is_counter; /* for each value */
+} counters;
+
+/* Whether the field is an integer that a plan is likely to rest on. `steers` is not complete for a kernel
+ * that data steer too. */
+static inline bool may_be_counter(const kfjit_kernel *kernel, uint32_t field) {
+  return kernel->fields[field].kind == KFJIT_INTEGER && (kernel->fields[field].steers || kernel->may_fail);
+}
+
+KF_MUST_USE kf_status counters_create(counters *self, const recording *record);
+void counters_destroy(counters *self);
+/* Takes note of the recording's values, and gives its structure: a hash of those that a plan may rest on.
+ * `known` names counters that a loop has shown, and may be NULL. Others are found only if `learns`. */
+uint64_t counters_observe(counters *self, const recording *record, const bool *known, bool learns);
+
+#endif

@@ -1,0 +1,146 @@
+/* The ways take turns, and each drops out as soon as it is clearly behind. Those that stay close are timed
+ * for a few milliseconds, and a later one must then lead by a margin.
+ *
+ * A first run pays for loading code and filling caches, so no way loses on one time, and a score is taken
+ * from the faster end of its times. The order is ABBA, since a loop's odd and even turns may differ.
+ *
+ * The subtle case is a plan that gains much, where each run of the recorded launches costs several of its
+ * own. If it measures far below what even the planner expects of those, they are timed only once the stretch
+ * has run often enough to bear that. */
+#include "trial.h"
+
+#include <math.h>
+
+enum { FEWEST_SAMPLES = 2, FEWEST_SHORT_SAMPLES = 4, RUNS_THAT_BEAR_A_LOSS = 256 };
+/* Times above this repeat to well within the margins below. */
+static const double STEADY_SECONDS = 2e-3;
+static const double CLEARLY_BEHIND = 1.15, WINNING_MARGIN = 1.01, FAR_BELOW_ESTIMATE = 0.7;
+/* No graph saves more on one launch than the whole of what the host spends on it. */
+static const double MOST_SAVED_BY_GRAPH = 5e-6;
+
+static bool is_in(const trial *self, way how) {
+  return self->ways[how].has_entered && !self->ways[how].has_lost;
+}
+
+static int count_contenders(const trial *self) {
+  int count = 0;
+  for (way how = 0; how < WAY_COUNT; how++) count += is_in(self, how);
+  return count;
+}
+
+double trial_score(const trial *self, way how) {
+  const contender *it = &self->ways[how];
+  return it->finished ? it->seconds[(it->finished - 1) / 3] : 0;
+}
+
+/* The fastest so far, or WAY_COUNT if none has a time. */
+static way leader_of(const trial *self) {
+  way leader = WAY_COUNT;
+  for (way how = 0; how < WAY_COUNT; how++)
+    if (is_in(self, how) && self->ways[how].finished &&
+        (leader == WAY_COUNT || WINNING_MARGIN * trial_score(self, how) < trial_score(self, leader)))
+      leader = how;
+  return leader;
+}
+
+static int samples_wanted(const trial *self, way how) {
+  double score = trial_score(self, how);
+  if (!self->ways[how].finished) return FEWEST_SAMPLES;
+  return (int)fmin(MOST_SAMPLES, FEWEST_SAMPLES + FEWEST_SHORT_SAMPLES * STEADY_SECONDS / score);
+}
+
+void trial_enter(trial *self, way how) {
+  if (self->ways[how].has_entered) return;
+  /* If the newcomer is close, the others are timed again beside it, as conditions may have changed. */
+  for (way other = 0; other < WAY_COUNT; other++) {
+    contender *it = &self->ways[other];
+    if (!is_in(self, other) || it->finished <= FEWEST_SAMPLES) continue;
+    it->seconds[0] = it->seconds[1] = (float)trial_score(self, other);
+    it->started -= it->finished - FEWEST_SAMPLES;
+    it->finished = FEWEST_SAMPLES;
+  }
+  self->ways[how].has_entered = true;
+}
+
+way trial_favourite(const trial *self) {
+  for (way how = WAY_BEST; is_planned(how); how--)
+    if (is_in(self, how) && !self->ways[how].finished && !self->is_doubtful) return how;
+  way leader = leader_of(self);
+  for (way how = 0; leader == WAY_COUNT && how < WAY_COUNT; how++)
+    if (is_in(self, how)) leader = how;
+  return leader == WAY_COUNT ? WAY_DIRECT : leader;
+}
+
+static bool is_put_off(const trial *self, way how, unsigned long runs) {
+  way favourite = trial_favourite(self);
+  if (is_planned(how) || !is_planned(favourite) || self->ways[how].started || runs >= RUNS_THAT_BEAR_A_LOSS)
+    return false;
+  return self->ways[favourite].finished < FEWEST_SAMPLES ||
+         trial_score(self, favourite) < FAR_BELOW_ESTIMATE * self->expected_unfused;
+}
+
+choice trial_choose(const trial *self, unsigned long runs) {
+  choice best = {.way = trial_favourite(self)};
+  if (count_contenders(self) < 2) return best;
+  way first = runs ? self->timed_last : best.way;
+  for (int i = 0; i < WAY_COUNT; i++) {
+    way how = (first + WAY_COUNT - i) % WAY_COUNT;
+    int started = self->ways[how].started;
+    if (is_in(self, how) && started < samples_wanted(self, how) && !is_put_off(self, how, runs) &&
+        (!best.is_timed || started < self->ways[best.way].started))
+      best = (choice){.way = how, .is_timed = true};
+  }
+  return best;
+}
+
+bool trial_is_under_way(const trial *self, unsigned long runs) {
+  if (count_contenders(self) < 2) return false;
+  for (way how = 0; how < WAY_COUNT; how++)
+    if (is_in(self, how) && self->ways[how].finished < self->ways[how].started &&
+        self->ways[how].finished < samples_wanted(self, how))
+      return true;
+  return trial_choose(self, runs).is_timed;
+}
+
+void trial_start_sample(trial *self, way how) {
+  self->ways[how].started++;
+  self->timed_last = how;
+}
+
+void trial_disqualify(trial *self, way how) { self->ways[how].has_entered = self->ways[how].has_lost = true; }
+
+static bool is_clearly_behind(const trial *self, way how, way leader) {
+  double score = trial_score(self, how), to_beat = CLEARLY_BEHIND * trial_score(self, leader);
+  if (how == WAY_GRAPH && self->ways[WAY_DIRECT].finished >= FEWEST_SAMPLES &&
+      trial_score(self, WAY_DIRECT) - self->launch_count * MOST_SAVED_BY_GRAPH > to_beat)
+    return true;
+  return self->ways[how].finished >=
+             (score - to_beat > STEADY_SECONDS / 10 ? FEWEST_SAMPLES : FEWEST_SHORT_SAMPLES) &&
+         score > to_beat;
+}
+
+static void add_sample(contender *it, float seconds) {
+  int at = it->finished++;
+  for (; at && it->seconds[at - 1] > seconds; at--) it->seconds[at] = it->seconds[at - 1];
+  it->seconds[at] = seconds;
+}
+
+bool trial_finish_sample(trial *self, way how, double seconds) {
+  contender *it = &self->ways[how];
+  if (seconds < 0 || it->finished == MOST_SAMPLES) {
+    it->started--;
+    return false;
+  }
+  add_sample(it, (float)seconds);
+  if (count_contenders(self) < 2 || !is_in(self, how)) return false;
+  way leader = leader_of(self);
+  bool is_complete = true;
+  for (way other = 0; other < WAY_COUNT; other++) {
+    if (other != leader && is_in(self, other))
+      self->ways[other].has_lost = is_clearly_behind(self, other, leader);
+    is_complete &= !is_in(self, other) || self->ways[other].finished >= samples_wanted(self, other);
+  }
+  for (way other = 0; is_complete && other < WAY_COUNT; other++)
+    self->ways[other].has_lost |= other != leader && is_in(self, other);
+  return count_contenders(self) == 1;
+}

@@ -1,0 +1,56 @@
+/* Chooses among the ways to run a stretch, by the times of its own runs. Every way leaves the same bits, so
+ * any run may take any of them. This is plain data, and a copy of it is the verdict that goes to disk. */
+#ifndef KFUSE_RUNTIME_TRIAL_H
+#define KFUSE_RUNTIME_TRIAL_H
+
+#include <stdbool.h>
+
+/* In the order of preference where times are equal. */
+typedef enum way {
+  WAY_DIRECT, /* the recorded launches, each as soon as it is known */
+  WAY_GRAPH,  /* the same as one graph */
+  WAY_QUICK,  /* a provisional plan */
+  WAY_BEST,
+  WAY_COUNT
+} way;
+
+static inline bool is_planned(way how) { return how >= WAY_QUICK; }
+
+enum { MOST_SAMPLES = 9 };
+
+typedef struct contender {
+  bool has_entered, has_lost;
+  int started, finished;       /* timed runs */
+  float seconds[MOST_SAMPLES]; /* of those that have finished, the least first */
+} contender;
+
+typedef struct trial {
+  contender ways[WAY_COUNT];
+  way timed_last;
+  int launch_count;
+  bool is_doubtful;        /* its plans may be slower than the recorded launches */
+  double expected_unfused; /* the planner's estimate, in seconds */
+} trial;
+
+typedef struct choice {
+  way way;
+  bool is_timed;
+} choice;
+
+void trial_enter(trial *self, way how);
+/* The way to take when nothing is timed. */
+way trial_favourite(const trial *self);
+/* For a stretch that has had so many `runs`. Changes nothing. */
+choice trial_choose(const trial *self, unsigned long runs);
+/* Whether it wants times now, or has asked for some that have not come. */
+bool trial_is_under_way(const trial *self, unsigned long runs);
+
+void trial_start_sample(trial *self, way how);
+/* A negative time is one that could not be had. Returns whether this has left a single winner. */
+bool trial_finish_sample(trial *self, way how, double seconds);
+/* 0 if it has not been timed. */
+double trial_score(const trial *self, way how);
+/* For a way that cannot be taken after all. */
+void trial_disqualify(trial *self, way how);
+
+#endif

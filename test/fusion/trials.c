@@ -1,0 +1,112 @@
+/* Plans are timed against the recorded launches on the user's own runs. Only the stand-in driver's clock can
+ * say which wins, so on a GPU these check just that a verdict comes and that no bit changes. */
+#include "harness.h"
+
+#include "../driver/stand_in.h"
+#include <dlfcn.h>
+
+enum { ENOUGH_RUNS = 60, WHOLE = N - N % BLOCK };
+
+/* Gives whether the verdict is known beforehand. */
+static bool begin(double fused_penalty) {
+  if (!on_cuda()) skip();
+  setenv("KFUSE_CACHE_DIR", new_folder(), 1);
+  reopen("KFUSE_POLICY", NULL);
+  stand_in_controls *controls = dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), "stand_in");
+  if (controls) controls->fused_penalty = fused_penalty;
+  return controls;
+}
+
+static void run_until_decided(kf_queue *queue, bool is_explicit) {
+  for (int run = 0; run < ENOUGH_RUNS; run++) {
+    if (is_explicit) OK(kf_fusion_start(queue));
+    chain(queue);
+    affine(queue, f.u, f.u, 1);
+    OK(is_explicit ? kf_fusion_complete(queue, 0) : kf_queue_submit(queue));
+    OK(kf_queue_wait(queue));
+    kf_device_wait_for_compiler(f.device);
+  }
+  assert_affine(f.o, 15, 6);
+  assert_int_equal(download(f.u)[N - 1], ENOUGH_RUNS);
+  assert_false(last_report(queue)->on_trial);
+}
+
+static void check_verdict(bool is_explicit, double fused_penalty) {
+  bool is_known = begin(fused_penalty);
+  for (int process = 0; process < 2; process++) {
+    kf_queue *queue = new_queue(is_explicit ? KF_QUEUE_ENABLE_FUSION : KF_QUEUE_AUTOMATIC);
+    run_until_decided(queue, is_explicit);
+    const kf_report *report = last_report(queue);
+    kf_device_statistics counts = kf_device_get_statistics(f.device);
+    uint64_t run = kf_queue_get_statistics(queue).launches_run;
+    assert_int_equal(counts.plans_made, !process);
+    if (is_known && fused_penalty > 0) {
+      assert_contains(report->unfused_because, "faster unfused");
+      assert_in_range(run, 3 * ENOUGH_RUNS - (process ? 0 : ENOUGH_RUNS / 4), 3 * ENOUGH_RUNS);
+      assert_int_equal(counts.cached_kernels, !process);
+    } else if (is_known) {
+      assert_int_equal(report->group_count, 1);
+      assert_true(report->seconds < report->unfused_seconds / 2);
+      if (process) assert_int_equal(run, ENOUGH_RUNS);
+    }
+    reopen(NULL, NULL);
+  }
+  begin(0);
+}
+
+TEST(a_plan_that_loses_is_dropped_and_never_loaded_again) {
+  check_verdict(true, 10 * STAND_IN_LAUNCH_SECONDS);
+  check_verdict(false, 10 * STAND_IN_LAUNCH_SECONDS);
+}
+
+TEST(a_plan_that_wins_is_not_timed_again) {
+  check_verdict(true, 0);
+  check_verdict(false, 0);
+}
+
+TEST(launches_that_run_best_as_recorded_are_not_held_back) {
+  if (!begin(10 * STAND_IN_LAUNCH_SECONDS)) skip();
+  kf_queue *queue = new_queue(KF_QUEUE_AUTOMATIC);
+  run_until_decided(queue, false);
+  uint64_t before = kf_queue_get_statistics(queue).launches_run;
+  affine(queue, f.x, f.t, 7);
+  assert_int_equal(kf_queue_get_statistics(queue).launches_run, before + 1);
+  /* The region now goes on otherwise than foreseen. */
+  OK(KF_LAUNCH(queue, kernel("affine"), kf_range_1d(N, BLOCK / 2), f.t, f.t, 3U, (int)N));
+  affine(queue, f.t, f.o, 2);
+  assert_int_equal(kf_queue_get_statistics(queue).launches_run, before + 1);
+  assert_affine(f.o, 42, 9);
+  assert_launches(queue, 3 * ENOUGH_RUNS + 3, before + 3);
+  begin(0);
+}
+
+TEST(a_loop_is_decided_before_the_host_has_queued_it) {
+  enum { STRETCHES = 16 };
+  bool is_known = begin(2 * KF_QUEUE_STRETCH * STAND_IN_LAUNCH_SECONDS);
+  OK(kf_fusion_start(f.queue));
+  for (int turn = 0; turn < STRETCHES * KF_QUEUE_STRETCH; turn++) affine(f.queue, f.x, f.x, 1);
+  OK(kf_fusion_complete(f.queue, KF_FUSION_BEST));
+  assert_affine(f.x, 1, STRETCHES * KF_QUEUE_STRETCH);
+  const kf_report *report = last_report(f.queue);
+  if (is_known)
+    assert_in_range(report->group_count, (STRETCHES - 4) * KF_QUEUE_STRETCH,
+                    (STRETCHES - 1) * KF_QUEUE_STRETCH + 8);
+  begin(0);
+}
+
+/* Both kernels work in place, so rehearsing them on the real array would show in it. */
+TEST(rehearsing_for_a_graph_leaves_the_users_data_alone) {
+  begin(0);
+  kf_range whole_blocks = kf_range_1d(WHOLE, BLOCK);
+  whole_blocks.shared = BLOCK * sizeof *f.x;
+  kf_sequence *sequence;
+  OK(kf_fusion_start(f.queue));
+  OK(KF_LAUNCH(f.queue, kernel("affine"), kf_range_1d(WHOLE, BLOCK), f.x, f.x, 3U, (int)WHOLE));
+  OK(KF_LAUNCH(f.queue, kernel("reverse_through_shared"), whole_blocks, f.x, f.x, 0));
+  OK(kf_fusion_finish(f.queue, 0, &sequence));
+  OK(kf_sequence_graph(sequence, &(void *){NULL}));
+  assert_affine(f.x, 1, 0);
+  OK(kf_sequence_replay(sequence, f.queue));
+  const uint32_t *words = download(f.x);
+  for (int i = 0; i < WHOLE; i++) assert_int_equal(words[i], input(i ^ (BLOCK - 1)) * 3 + 1);
+}
