@@ -98,7 +98,7 @@ static kf_status make_now(kf_device *device, program *self, way how) {
   return KF_OK;
 }
 
-static void ask(kf_device *device, program *self, way how, bool is_speculative) {
+static void ask(kf_device *device, program *self, way how) {
   plan_query query = query_for(device, self, how);
   /* The quick plan starts first where only one can. */
   double worth = (double)(self->runs + 1) * seconds_of_one_run(self) * (how == WAY_QUICK ? 2 : 1);
@@ -109,8 +109,9 @@ static void ask(kf_device *device, program *self, way how, bool is_speculative) 
     self->routine->planned_programs += !self->requests++;
     plan_cache_shrink_code(device);
   }
-  self->awaits_plan |= background_request(device, &self->routine->recording, &query,
-                                          (urgency){.worth = worth, .is_speculative = is_speculative});
+  self->awaits_plan |=
+      background_request(device, &self->routine->recording, &query,
+                         (urgency){.worth = worth, .is_speculative = self->wants_speculatively});
 }
 
 static kf_status find_plans(kf_device *device, program *self, const occasion *now) {
@@ -131,8 +132,9 @@ static kf_status find_plans(kf_device *device, program *self, const occasion *no
   if (!is_found && !wanted.in_background && (first == WAY_QUICK || !wanted.hurried))
     KF_TRY(make_now(device, self, first));
   if (!lacks(self, WAY_BEST) || !(wanted.in_background ? is_worth_it : recurs)) return KF_OK;
-  if (first == WAY_QUICK && lacks(self, WAY_QUICK)) ask(device, self, WAY_QUICK, false);
-  ask(device, self, WAY_BEST, !recurs);
+  self->wants[WAY_QUICK] = first == WAY_QUICK && lacks(self, WAY_QUICK);
+  self->wants[WAY_BEST] = true;
+  self->wants_speculatively = !recurs;
   return KF_OK;
 }
 
@@ -155,6 +157,13 @@ kf_status find_candidates(kf_device *device, program *self, const occasion *now)
   trial_enter(&self->trial, wanted.in_background ? WAY_DIRECT : WAY_GRAPH);
   if (holds_trials(device, wanted) && self->runs >= RUNS_BEFORE_GRAPH) trial_enter(&self->trial, WAY_GRAPH);
   return KF_OK;
+}
+
+void ask_for_candidates(kf_device *device, program *self) {
+  for (way how = WAY_QUICK; how < WAY_COUNT; how++) {
+    if (self->wants[how]) ask(device, self, how);
+    self->wants[how] = false;
+  }
 }
 
 const char *why_unplanned(const program *self) {

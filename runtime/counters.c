@@ -14,12 +14,11 @@ void counters_destroy(counters *self) {
   free(self->is_counter);
 }
 
-uint64_t counters_observe(counters *self, const recording *record, const bool *known, bool learns) {
+uint64_t counters_observe(counters *self, const recording *record, bool learns) {
   uint64_t structure = 0;
   EACH (launch, record->launches)
     for (uint32_t field = 0, value = launch->first_value; field < launch->kernel->field_count;
          field++, value++) {
-      self->is_counter[value] |= known && known[value];
       if (self->is_counter[value] || !may_be_counter(launch->kernel, field)) continue;
       uint64_t hash = mix_number(value, record->values.at[value]);
       if (learns) self->seen[value] |= (uint64_t)1 << hash % 64;

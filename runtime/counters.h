@@ -18,8 +18,8 @@ static inline bool may_be_counter(const kfjit_kernel *kernel, uint32_t field) {
 
 KF_MUST_USE kf_status counters_create(counters *self, const recording *record);
 void counters_destroy(counters *self);
-/* Takes note of the recording's values, and gives its structure: a hash of those that a plan may rest on.
- * `known` names counters that a loop has shown, and may be NULL. Others are found only if `learns`. */
-uint64_t counters_observe(counters *self, const recording *record, const bool *known, bool learns);
+/* Gives the recording's structure: a hash of the integers that a plan may rest on. If it `learns`, an integer
+ * that has had many values becomes a counter first. */
+uint64_t counters_observe(counters *self, const recording *record, bool learns);
 
 #endif

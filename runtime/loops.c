@@ -14,7 +14,7 @@ enum {
   WINDOW = KF_QUEUE_WINDOW,
   STRETCH = KF_QUEUE_STRETCH,
   LONGEST_ARGUMENT_PERIOD = 24, /* in turns */
-  FEWEST_TURNS_FOR_COUNTER = 8
+  FEWEST_TURNS_FOR_COUNTER = 16 /* fewer are cheap to plan as they are, and may then fuse better */
 };
 
 typedef struct window {
@@ -36,22 +36,35 @@ static run run_around(const window *seen, int at, int period) {
   return (run){.start = start, .end = end + period, .period = period};
 }
 
-/* An outer loop covers more than the one within it. A run that fills a stretch repeats over half of one at
- * least, so it cannot hide between the places that are tried. */
-static run longest_run(const window *seen) {
+static void look_at(window *seen, const recording *record, int first) {
+  seen->record = record, seen->first = first, seen->count = MIN(record->launches.count - first, WINDOW);
+  for (int i = 0; i < seen->count; i++)
+    seen->signatures[i] = launch_signature(&record->launches.at[first + i]);
+}
+
+/* An outer loop covers more than the one within it. A run repeats over half its length at least, so none can
+ * hide between the places that are tried. */
+static run longest_run(const window *seen, int shortest) {
   run best = {0};
   for (int period = 1; period <= seen->count / 2 && best.end - best.start < seen->count; period++)
-    for (int at = 0; at + period < seen->count; at += STRETCH / 2) {
+    for (int at = 0; at + period < seen->count; at += shortest / 2) {
       run found = run_around(seen, at, period);
       int length = found.end - found.start;
-      if (length >= MAX(2 * period, STRETCH) && length > best.end - best.start) best = found;
+      if (length >= MAX(2 * period, shortest) && length > best.end - best.start) best = found;
     }
   return best;
 }
 
-/* In turns; 0 for none. Only the later half counts, since first turns are often special. `irregular` gets how
- * many of those break the period. */
-static int argument_period(const uint64_t *by_turn, int turns, int *irregular) {
+static int turns_of(run found) { return (found.end - found.start) / found.period; }
+
+/* The period, in turns, of a field of the launch `at` within the turn; 0 for none. Only the later half
+ * counts, since first turns are often special. `irregular` rises to how many of those break the period. */
+static int argument_period(const window *seen, run found, int at, uint32_t field, int *irregular) {
+  uint64_t by_turn[WINDOW];
+  int turns = turns_of(found);
+  for (int turn = 0; turn < turns; turn++)
+    by_turn[turn] =
+        recording_value(seen->record, seen->first + found.start + turn * found.period + at, field);
   for (int period = 1; period <= MIN(MAX(turns / 4, 1), LONGEST_ARGUMENT_PERIOD); period++) {
     int turn = turns - period;
     while (turn > 0 && by_turn[turn - 1] == by_turn[turn - 1 + period]) turn--;
@@ -68,45 +81,36 @@ static int common_multiple(int a, int b) {
   return multiple;
 }
 
-/* Widens the run's period to that of its arguments, and starts it after their irregular turns. Lists for each
- * value of the shorter turn whether it is a counter. */
-static bool study_arguments(const window *seen, run *found, loop *next) {
-  int turns = (found->end - found->start) / found->period, multiple = 1, irregular = 0;
-  next->is_counter.count = 0;
-  for (int launch = seen->first + found->start; launch < seen->first + found->start + found->period;
-       launch++) {
-    const kfjit_kernel *kernel = seen->record->launches.at[launch].kernel;
+static const kfjit_kernel *kernel_at(const window *seen, run found, int at) {
+  return seen->record->launches.at[seen->first + found.start + at].kernel;
+}
+
+/* Widens the run's period to that of its arguments, and starts it after their irregular turns. */
+static run with_arguments(const window *seen, run found) {
+  int multiple = 1, irregular = 0;
+  for (int at = 0; at < found.period; at++) {
+    const kfjit_kernel *kernel = kernel_at(seen, found, at);
     for (uint32_t field = 0; field < kernel->field_count; field++) {
-      uint64_t by_turn[WINDOW];
-      const kfjit_field *it = &kernel->fields[field];
-      bool may_count = may_be_counter(kernel, field) || (it->kind == KFJIT_POINTER && !it->written);
-      int period = 1;
-      if (may_count || it->kind == KFJIT_POINTER) {
-        for (int turn = 0; turn < turns; turn++)
-          by_turn[turn] = recording_value(seen->record, launch + turn * found->period, field);
-        period = argument_period(by_turn, turns, &irregular);
-      }
-      if (period && common_multiple(multiple, period) * found->period > STRETCH) period = 0;
-      if (period) multiple = common_multiple(multiple, period);
-      if (!TRY_PUSH(next->is_counter, may_count && !period && turns >= FEWEST_TURNS_FOR_COUNTER))
-        return false;
+      if (!may_be_counter(kernel, field) && kernel->fields[field].kind != KFJIT_POINTER) continue;
+      int period = argument_period(seen, found, at, field, &irregular);
+      if (period && common_multiple(multiple, period) * found.period <= STRETCH)
+        multiple = common_multiple(multiple, period);
     }
   }
-  found->start += irregular * found->period;
-  found->period *= multiple;
-  return found->start + found->period <= found->end;
+  return (run){
+      .start = found.start + irregular * found.period, .end = found.end, .period = multiple * found.period};
 }
 
 /* Launches of one signature may still differ in what steers them, such as the colour of a red-black sweep. */
-static int choose_phase(const window *seen, run found, const loop *next) {
+static int choose_phase(const window *seen, run found) {
   uint64_t identities[STRETCH];
-  for (int i = 0, value = 0; i < found.period; i++) {
-    int launch = seen->first + found.start + i;
-    const kfjit_kernel *kernel = seen->record->launches.at[launch].kernel;
-    identities[i] = seen->signatures[found.start + i];
-    for (uint32_t field = 0; field < kernel->field_count; field++, value++)
-      if (may_be_counter(kernel, field) && !next->is_counter.at[value % next->is_counter.count])
-        identities[i] = mix_number(identities[i], recording_value(seen->record, launch, field));
+  for (int at = 0, ignored = 0; at < found.period; at++) {
+    const kfjit_kernel *kernel = kernel_at(seen, found, at);
+    identities[at] = seen->signatures[found.start + at];
+    for (uint32_t field = 0; field < kernel->field_count; field++)
+      if (may_be_counter(kernel, field) && argument_period(seen, found, at, field, &ignored) == 1)
+        identities[at] =
+            mix_number(identities[at], recording_value(seen->record, seen->first + found.start + at, field));
   }
   return best_phase(seen->record, seen->first + found.start, found.period, identities);
 }
@@ -118,19 +122,6 @@ static int round_turns(int turns) {
   for (size_t i = 0; i < KF_COUNT(grains); i++)
     if (4 * (turns % grains[i]) <= turns) return turns - turns % grains[i];
   return turns;
-}
-
-/* For a loop that starts the window. */
-static bool begin_loop(const window *seen, run found, loop *next) {
-  int length = round_turns(STRETCH / found.period) * found.period, in_turn = next->is_counter.count;
-  int values = recording_count_values(seen->record, seen->first, seen->first + length);
-  if (!TRY_RESERVE(next->is_counter, values)) return false;
-  for (int value = in_turn; value < values; value++)
-    next->is_counter.at[value] = next->is_counter.at[value - in_turn];
-  next->is_counter.count = values;
-  memcpy(next->signatures, seen->signatures, length * sizeof *seen->signatures);
-  next->period = found.period, next->length = length;
-  return true;
 }
 
 static int least_hashed_cut(const window *seen) {
@@ -145,28 +136,50 @@ static int least_hashed_cut(const window *seen) {
 }
 
 static stretch first_stretch(const window *seen, loop *next) {
-  if (seen->count <= STRETCH) return (stretch){.kind = STRETCH_OTHER, .count = seen->count};
-  run found = longest_run(seen);
-  if (found.period && study_arguments(seen, &found, next)) {
-    int before = found.start + choose_phase(seen, found, next);
-    if (before) return (stretch){.kind = STRETCH_OTHER, .count = MIN(before, STRETCH)};
-    if (begin_loop(seen, found, next)) return (stretch){.kind = STRETCH_TURNS, .count = next->length};
-  }
-  return (stretch){.kind = STRETCH_OTHER, .count = least_hashed_cut(seen)};
+  run found = longest_run(seen, STRETCH);
+  if (found.period) found = with_arguments(seen, found);
+  if (!found.period || !turns_of(found))
+    return (stretch){.kind = STRETCH_OTHER, .count = least_hashed_cut(seen)};
+  int before = found.start + choose_phase(seen, found);
+  if (before) return (stretch){.kind = STRETCH_OTHER, .count = MIN(before, STRETCH)};
+  next->period = found.period;
+  next->length = round_turns(STRETCH / found.period) * found.period;
+  memcpy(next->signatures, seen->signatures, next->length * sizeof *seen->signatures);
+  return (stretch){.kind = STRETCH_TURNS, .count = next->length};
 }
 
 stretch next_stretch(loop *current, const recording *record, int first) {
-  window seen;
-  seen.record = record, seen.first = first, seen.count = MIN(record->launches.count - first, WINDOW);
-  int alike = 0;
-  while (alike < MIN(current->length, seen.count) &&
+  int left = record->launches.count - first, alike = 0;
+  while (alike < MIN(current->length, left) &&
          launch_signature(&record->launches.at[first + alike]) == current->signatures[alike])
     alike++;
   if (alike && alike == current->length) return (stretch){.kind = STRETCH_TURNS, .count = alike};
   int whole_turns = alike ? alike - alike % current->period : 0;
   current->period = current->length = 0;
   if (whole_turns) return (stretch){.kind = STRETCH_REMAINDER, .count = whole_turns};
-  for (int i = 0; seen.count > STRETCH && i < seen.count; i++)
-    seen.signatures[i] = launch_signature(&record->launches.at[first + i]);
+  if (left <= STRETCH) return (stretch){.kind = STRETCH_OTHER, .count = left};
+  window seen;
+  look_at(&seen, record, first);
   return first_stretch(&seen, current);
+}
+
+/* A pointer that is written through needs its true place, to be told from its neighbours. */
+static bool may_move(const kfjit_kernel *kernel, uint32_t field) {
+  return may_be_counter(kernel, field) ||
+         (kernel->fields[field].kind == KFJIT_POINTER && !kernel->fields[field].written);
+}
+
+void find_loop_counters(const recording *record, bool *is_counter) {
+  if (record->launches.count < FEWEST_TURNS_FOR_COUNTER) return;
+  window seen;
+  look_at(&seen, record, 0);
+  run found = longest_run(&seen, MAX(seen.count / 2, FEWEST_TURNS_FOR_COUNTER));
+  for (int at = 0, ignored = 0; at < found.period && turns_of(found) >= FEWEST_TURNS_FOR_COUNTER; at++) {
+    const kfjit_kernel *kernel = kernel_at(&seen, found, at);
+    for (uint32_t field = 0; field < kernel->field_count; field++) {
+      if (!may_move(kernel, field) || argument_period(&seen, found, at, field, &ignored)) continue;
+      for (int launch = found.start + at; launch < found.end; launch += found.period)
+        is_counter[record->launches.at[launch].first_value + field] = true;
+    }
+  }
 }

@@ -20,12 +20,14 @@ typedef struct stretch {
 typedef struct loop {
   int period, length; /* of a turn and of a stretch, in launches; 0 if there is no loop */
   uint64_t signatures[KF_QUEUE_STRETCH];
-  LIST(bool) is_counter; /* for each value of a stretch */
 } loop;
 
 /* The stretch that starts at launch `first`. It depends on the next KF_QUEUE_WINDOW launches, so the
  * recording must have that many or be complete. */
 stretch next_stretch(loop *current, const recording *record, int first);
+
+/* Sets `is_counter` for each value of a stretch that moves on with the turns of a loop within it. */
+void find_loop_counters(const recording *record, bool *is_counter);
 
 /* In phase.c. The launch of a turn before which to cut, counted from `first`. `identities` tells the turn's
  * launches apart. */

@@ -32,11 +32,12 @@ typedef struct program {
   kfjit_key verdict_key;
 
   bool has_searched_disk, awaits_plan;
-  int requests;                /* to the background */
-  uint64_t background_version; /* when plans were last looked for */
-  int unforeseen_runs;         /* in a row */
-  int fruitless_waits;         /* for the device, to keep pace */
-  const void *logged[2][2];    /* cause and state, of its last unplanned and planned run */
+  bool wants[WAY_COUNT], wants_speculatively; /* plans that it is about to ask for */
+  int requests;                               /* to the background */
+  uint64_t background_version;                /* when plans were last looked for */
+  int unforeseen_runs;                        /* in a row */
+  int fruitless_waits;                        /* for the device, to keep pace */
+  const void *logged[2];                      /* the reason or plan, of its last unplanned and planned run */
 } program;
 
 typedef struct routine {
@@ -59,9 +60,8 @@ void routine_destroy(routine *self);
 bool routine_serves(const routine *self, const recording *record, request wanted);
 /* Moves to the values of `record`, which it serves. */
 KF_MUST_USE kf_status routine_bind(kf_device *device, routine *self, const recording *record);
-/* Finds or makes the program for the values that it has. `known_counters` may be NULL. */
-KF_MUST_USE kf_status routine_program(kf_device *device, routine *self, const bool *known_counters,
-                                      program **found);
+/* Finds or makes the program for the values that it has. */
+KF_MUST_USE kf_status routine_program(kf_device *device, routine *self, program **found);
 /* Whether the program's plans hold for its routine's values. */
 bool program_holds(kf_device *device, const program *self);
 void program_drop_plans(kf_device *device, program *self);
@@ -84,9 +84,11 @@ typedef struct occasion {
 static inline bool holds_trials(const kf_device *device, request wanted) {
   return device_is_cuda(device) && !wanted.always && !wanted.unfused_because;
 }
-/* Enters the ways that are ready in the program's trial, and makes or asks for the plans that it lacks. Fails
+/* Enters the ways that are ready in the program's trial, and makes the plans that the caller waits for. Fails
  * only for lack of host memory. */
 KF_MUST_USE kf_status find_candidates(kf_device *device, program *self, const occasion *now);
+/* Asks the background for the others. That takes a while, so it comes once the device has its work. */
+void ask_for_candidates(kf_device *device, program *self);
 /* For a run of the recorded launches. It lasts as long as the program's plans. */
 const char *why_unplanned(const program *self);
 

@@ -132,11 +132,6 @@ uint64_t recording_value(const recording *record, int launch, uint32_t field) {
   return read_field(record, &record->calls.at[launch], field);
 }
 
-int recording_count_values(const recording *record, int first, int end) {
-  const kfjit_launch *last = &record->launches.at[end - 1];
-  return (int)(last->first_value + last->kernel->field_count - record->launches.at[first].first_value);
-}
-
 void recording_write_values(recording *record) {
   const uint64_t *value = record->values.at;
   EACH (call, record->calls) {

@@ -38,9 +38,8 @@ KF_MUST_USE kf_status recording_keep(recording *copy, const recording *record);
 void recording_release(recording *copy);
 
 void recording_read_values(recording *record);
-/* These two do not need that. */
+/* Needs no reading first. */
 uint64_t recording_value(const recording *record, int launch, uint32_t field);
-int recording_count_values(const recording *record, int first, int end);
 /* The reverse of reading, for pointers. */
 void recording_write_values(recording *record);
 /* Needs the values. */

@@ -34,8 +34,7 @@ void runner_forget_earlier(runner *self) {
   DL_FOREACH_SAFE (self->routines, owner, next) thin_out(self, owner, 0);
 }
 
-kf_status runner_find_program(runner *self, const recording *record, request wanted,
-                              const bool *known_counters, program **found) {
+kf_status runner_find_program(runner *self, const recording *record, request wanted, program **found) {
   routine *owner = self->routines;
   while (owner && !routine_serves(owner, record, wanted)) owner = owner->next;
   if (owner) {
@@ -46,16 +45,18 @@ kf_status runner_find_program(runner *self, const recording *record, request wan
   }
   DL_PREPEND(self->routines, owner);
   KF_TRY(routine_bind(self->device, owner, record));
-  KF_TRY(routine_program(self->device, owner, known_counters, found));
+  KF_TRY(routine_program(self->device, owner, found));
   (*found)->last_region = self->region;
   return KF_OK;
 }
 
 void runner_ask_for_plans(runner *self) {
-  for (routine *owner = self->routines; owner; owner = owner->next)
-    if (owner->request.in_background && owner->current && !owner->current->has_searched_disk)
-      kf_status_free(find_candidates(self->device, owner->current,
-                                     &(occasion){.request = owner->request, .is_wanted = true}));
+  for (routine *owner = self->routines; owner; owner = owner->next) {
+    if (!owner->request.in_background || !owner->current || owner->current->has_searched_disk) continue;
+    occasion now = {.request = owner->request, .is_wanted = true};
+    if (succeeded(find_candidates(self->device, owner->current, &now)))
+      ask_for_candidates(self->device, owner->current);
+  }
 }
 
 kf_status runner_release_workspace(runner *self) {
@@ -87,7 +88,6 @@ kf_status runner_destroy(runner *self) {
   stopwatch_destroy(self->device, &self->stopwatch);
   recording_free(&self->part);
   recording_free(&self->padded);
-  free(self->loop.is_counter.at);
   free(self->legs.at);
   free(self->addresses.at);
   return runner_release_workspace(self);

@@ -4,6 +4,7 @@
  * structure, so its runs count how often a plan for it would have been used. */
 #include "program.h"
 
+#include "loops.h"
 #include <utlist.h>
 
 kf_status routine_create(const recording *record, request wanted, routine **created) {
@@ -12,6 +13,7 @@ kf_status routine_create(const recording *record, request wanted, routine **crea
   self->request = wanted;
   kf_status status = recording_keep(&self->recording, record);
   if (!status) status = counters_create(&self->counters, record);
+  if (!status && !wanted.unfused_because) find_loop_counters(record, self->counters.is_counter);
   if (status)
     routine_destroy(self);
   else
@@ -79,12 +81,11 @@ static program *create_program(const kf_device *device, routine *self, uint64_t 
   return created;
 }
 
-kf_status routine_program(kf_device *device, routine *self, const bool *known_counters, program **found) {
+kf_status routine_program(kf_device *device, routine *self, program **found) {
   if ((*found = self->current)) return KF_OK;
-  uint64_t structure =
-      self->request.unfused_because
-          ? 0
-          : counters_observe(&self->counters, &self->recording, known_counters, !self->request.always);
+  uint64_t structure = self->request.unfused_because
+                           ? 0
+                           : counters_observe(&self->counters, &self->recording, !self->request.always);
   program *chosen = find_program(device, self, structure);
   if (chosen)
     DL_DELETE(self->programs, chosen);

@@ -7,20 +7,13 @@
  * while either is on its way, a loop stays just far enough ahead to keep the device busy. */
 #include "runner.h"
 
-#include "support/timing.h"
-#include <sched.h>
+#include "pacing.h"
 #include <stdio.h>
 
-enum {
-  EARLY_STRETCHES = 3,
-  /* Forecasts are right by then if they ever will be. */
-  MOST_UNFORESEEN_RUNS = 6,
-  /* The device may be waiting for the very thread that waits for it. */
-  MOST_FRUITLESS_WAITS = 2
-};
-static const double MOST_SECONDS_OF_PACING = 1;
-/* After a stretch this long, the device's pause for the next is lost in the noise. */
-static const double LONG_STRETCH_SECONDS = 10e-3;
+/* How many are looked for on disk at first sight. */
+enum { EARLY_STRETCHES = 3 };
+/* Forecasts are right by then if they ever will be. */
+enum { MOST_UNFORESEEN_RUNS = 6 };
 
 const char ONLY_ONE_LAUNCH[] = "the region has only one launch";
 
@@ -43,10 +36,10 @@ static kf_status run_as_recorded(const outing *it, const recording *record, int 
 
 /* Once for each new state of a program. */
 static void log_leg(const outing *it, const leg *done) {
-  const void **logged = done->program->logged[is_planned(done->way)];
-  const void *state = is_planned(done->way) ? (void *)done->program->plans[WAY_BEST] : done->unfused_because;
-  if (!it->job->cause || done->skipped || (logged[0] == it->job->cause && logged[1] == state)) return;
-  logged[0] = it->job->cause, logged[1] = state;
+  const void **logged = &done->program->logged[is_planned(done->way)];
+  const void *state = done->unfused_because ? (const void *)done->unfused_because : leg_plan(done);
+  if (!it->job->cause || done->skipped || *logged == state) return;
+  *logged = state;
   kf_report *report = NULL;
   if (succeeded(runner_report(it->runner, done, 1, it->job->cause, &report)))
     fprintf(stderr, "kfuse: %s", report->text);
@@ -69,24 +62,8 @@ static bool reserve_leg(runner *self, const recording *part) {
          TRY_RESERVE(self->addresses, self->addresses.count + part->values.count);
 }
 
-static bool is_undecided(const program *chosen) {
-  return (chosen->awaits_plan && chosen->routine->request.in_background) ||
-         trial_is_under_way(&chosen->trial, chosen->runs);
-}
-
-static void keep_pace(outing *it, program *chosen) {
-  stopwatch *watch = &it->runner->stopwatch;
-  while (chosen->fruitless_waits < MOST_FRUITLESS_WAITS && is_undecided(chosen) &&
-         watch->count >= (watch->last_seconds > LONG_STRETCH_SECONDS ? 1 : 2)) {
-    double now = kf_seconds_now();
-    if (it->pacing_ends == 0) it->pacing_ends = now + MOST_SECONDS_OF_PACING;
-    if (now > it->pacing_ends) {
-      chosen->fruitless_waits += it->job->goes_on;
-      return;
-    }
-    sched_yield();
-    stopwatch_read(it->runner->device, watch);
-  }
+static bool is_paced(const outing *it, const program *chosen, bool is_loop) {
+  return !it->job->is_dry && !it->job->is_captured && needs_pacing(it->runner->device, chosen, is_loop);
 }
 
 /* A report shows the plan until that has lost. */
@@ -96,7 +73,7 @@ static way way_to_show(const program *chosen) {
   return trial_favourite(&hopeful);
 }
 
-static choice choose(const outing *it, program *chosen, bool is_loop) {
+static choice choose(const outing *it, program *chosen) {
   const trial *contest = &chosen->trial;
   if (it->job->is_dry) return (choice){.way = way_to_show(chosen)};
   if (it->job->is_captured || !holds_trials(it->runner->device, chosen->routine->request))
@@ -104,9 +81,7 @@ static choice choose(const outing *it, program *chosen, bool is_loop) {
   /* A time from the submission would leave out what holding the launches back has cost. */
   if (it->is_foreseeable && chosen->unforeseen_runs++ < MOST_UNFORESEEN_RUNS)
     return (choice){.way = trial_favourite(contest)};
-  choice next = trial_choose(contest, chosen->runs);
-  next.is_timed |= is_loop && is_undecided(chosen);
-  return next;
+  return trial_choose(contest, chosen->runs);
 }
 
 static bool bind_route(runner *self, program *chosen, way how) {
@@ -130,7 +105,7 @@ static kf_status get_ready(outing *it, program *chosen, const occasion *now, cho
     chosen->workspace_limit = 0;
     chosen->runs = 0;
     KF_TRY(find_candidates(self->device, chosen, now));
-    *next = (choice){.way = choose(it, chosen, false).way};
+    *next = (choice){.way = choose(it, chosen).way};
   }
   bool needs_route = next->way != WAY_DIRECT || it->job->take_route;
   return !needs_route || bind_route(self, chosen, next->way) ? KF_OK : kf_out_of_memory();
@@ -161,7 +136,7 @@ static kf_status run_program(outing *it, program *chosen, const occasion *now, i
   bool is_foreseen = self->forecast.expected == chosen && it->is_foreseeable;
   bool is_started = is_foreseen && self->forecast.choice.is_timed && !it->job->is_captured;
   if (is_foreseen) chosen->unforeseen_runs = 0;
-  choice next = is_started ? self->forecast.choice : choose(it, chosen, now->is_loop);
+  choice next = is_started ? self->forecast.choice : choose(it, chosen);
   if (sent) next = (choice){.way = WAY_DIRECT, .is_timed = is_started};
   if (!succeeded(get_ready(it, chosen, now, &next))) {
     if (it->job->is_dry) return kf_out_of_memory();
@@ -174,6 +149,9 @@ static kf_status run_program(outing *it, program *chosen, const occasion *now, i
     trial_disqualify(&chosen->trial, next.way);
     status = take_way(it, chosen, next = (choice){.way = WAY_DIRECT}, false, 0);
   }
+  ask_for_candidates(self->device, chosen);
+  if (!next.is_timed && is_paced(it, chosen, now->is_loop))
+    stopwatch_mark(self->device, &self->stopwatch, it->job->stream);
   add_leg(it, (leg){.program = chosen,
                     .way = next.way,
                     .unfused_because = is_planned(next.way) ? NULL : why_unplanned(chosen)});
@@ -187,15 +165,14 @@ static kf_status run_stretch(outing *it, const recording *part, request wanted, 
     wanted.unfused_because = ONLY_ONE_LAUNCH;
   occasion now = {.request = wanted, .is_loop = is_loop};
   program *chosen = NULL;
-  if (!reserve_leg(self, part) ||
-      !succeeded(
-          runner_find_program(self, part, wanted, now.is_loop ? self->loop.is_counter.at : NULL, &chosen)))
+  if (!reserve_leg(self, part) || !succeeded(runner_find_program(self, part, wanted, &chosen)))
     return run_as_recorded(it, part, sent, part->launches.count);
   if (now.is_loop) self->loop_program = chosen;
   if (!chosen->runs && chosen->routine->program_count == 1 && !wanted.unfused_because &&
       self->first_sights < EARLY_STRETCHES)
     now.is_early = true, self->first_sights++;
-  if (now.is_loop && !it->job->is_dry && !it->job->is_captured) keep_pace(it, chosen);
+  if (is_paced(it, chosen, is_loop))
+    keep_pace(self->device, &self->stopwatch, chosen, is_loop, &it->pacing_ends);
   if (!succeeded(find_candidates(self->device, chosen, &now)))
     return run_as_recorded(it, part, sent, part->launches.count);
   if (it->job->judge) it->job->judge(self->device, chosen);

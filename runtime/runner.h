@@ -73,7 +73,7 @@ bool runner_foresees_direct(runner *self, const recording *record, kfp_stream *s
 
 /* Binds the routine of `record`, and finds its program. */
 KF_MUST_USE kf_status runner_find_program(runner *self, const recording *record, request wanted,
-                                          const bool *known_counters, program **found);
+                                          program **found);
 /* Asks for the plans of stretches that have run only once. */
 void runner_ask_for_plans(runner *self);
 /* Destroys old programs, if there are many. */

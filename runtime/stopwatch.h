@@ -8,7 +8,7 @@ enum { MOST_LAPS = 16 };
 
 typedef struct lap {
   kfp_event *start, *end;
-  program *program; /* NULL once it is gone */
+  program *program; /* NULL once it is gone, and for a mark */
   way way;
 } lap;
 
@@ -16,12 +16,13 @@ typedef struct lap {
 typedef struct stopwatch {
   lap laps[MOST_LAPS];
   int oldest, count;
-  double last_seconds; /* of the lap that was read last */
 } stopwatch;
 
 /* False if there can be no lap now. One that is not stopped is forgotten at the next start. */
 bool stopwatch_start(kf_device *device, stopwatch *self, kfp_stream *stream);
 void stopwatch_stop(kf_device *device, stopwatch *self, kfp_stream *stream, program *timed, way how);
+/* A lap with no time, which only shows how far the device has got. */
+void stopwatch_mark(kf_device *device, stopwatch *self, kfp_stream *stream);
 /* Gives each program the times of its finished laps. */
 void stopwatch_read(kf_device *device, stopwatch *self);
 void stopwatch_forget(stopwatch *self, const program *gone);
