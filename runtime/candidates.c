@@ -176,7 +176,7 @@ const char *why_unplanned(const program *self) {
     if (!ways[how].has_lost) return "the launches are being timed against their plan";
     if (how == WAY_QUICK && self->awaits_plan) break;
     return ways[how].finished ? "timed on this device, the launches were faster unfused"
-                              : "the plan could not be run, or not be timed";
+                              : "the device refused the plan, or it may lose and could not be rehearsed";
   }
   if (best || (self->plans[WAY_QUICK] && !self->routine->request.in_background)) return NULL;
   if (self->awaits_plan) return "the fusion is being compiled in the background";

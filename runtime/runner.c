@@ -1,10 +1,7 @@
 /* A region is cut into stretches, and each takes the way that its program's trial chooses.
  *
  * A loop's remainder has no plan of its own. The stretch before it is slid forward to end with the remainder,
- * and that stretch's plan is entered late, so only the few turns before the entry are left over.
- *
- * The host can queue a whole loop in milliseconds, which would leave a plan or a verdict nothing to serve. So
- * while either is on its way, a loop stays just far enough ahead to keep the device busy. */
+ * and that stretch's plan is entered late, so only the few turns before the entry are left over. */
 #include "runner.h"
 
 #include "pacing.h"

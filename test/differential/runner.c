@@ -36,7 +36,7 @@ static kf_status compare_runs(const stage *loaded, void **unfused, void **fused,
     json_array_append_new(schedules, json_string(report->groups[i].schedule));
   for (uint32_t i = 0; i < report->refusal_count; i++)
     json_array_append_new(reasons, json_string(report->refusals[i].reason));
-  if (report->unfused_because && !strstr(report->unfused_because, "were faster unfused"))
+  if (report->unfused_because && !strstr(report->unfused_because, "timed"))
     json_object_set_new(answer, "error", json_string(report->unfused_because));
   json_t *internalized = json_array();
   json_object_set_new(answer, "internalized", internalized);

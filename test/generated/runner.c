@@ -197,26 +197,6 @@ static void record(void) {
     if (buffer->scratch) check(kf_discard(queue, buffer->memory, buffer->bytes));
 }
 
-/* A replay is a CUDA Graph, whose launches overlap. */
-static kf_report *submit(const json_t *request) {
-  kf_queue *queue = state.stage.queue;
-  kf_report *report;
-  kf_sequence *sequence = NULL;
-  if (is(request, "submit", "replay")) {
-    check(kf_fusion_finish(queue, 0, &sequence));
-    check(kf_sequence_replay(sequence, queue));
-  } else {
-    unsigned flags = is(request, "submit", "best")      ? KF_FUSION_BEST
-                     : is(request, "submit", "unfused") ? KF_FUSION_NONE
-                                                        : 0;
-    check(kf_fusion_complete(queue, flags));
-  }
-  check(kf_queue_wait(queue));
-  check(sequence ? kf_sequence_report(sequence, &report) : kf_queue_report(queue, &report));
-  if (sequence) check(kf_sequence_destroy(sequence));
-  return report;
-}
-
 static void compare(const array *it) {
   static char copy[SLOT_BYTES];
   const job_buffer *buffer = it->buffer;
@@ -237,6 +217,40 @@ static void compare(const array *it) {
     if (relative_difference(&element, actual + i * size, it->expected + i * size) != 0) wrong++, first = i;
   errx(EXIT_FAILURE, "wrong values: %zu of %zu in %s, from element %zu, by up to %.1g", wrong, buffer->count,
        buffer->name, first, relative_difference(buffer, actual, it->expected));
+}
+
+static kf_report *submit_once(const json_t *request, kf_sequence *sequence) {
+  kf_queue *queue = state.stage.queue;
+  kf_report *report;
+  if (sequence) {
+    check(kf_sequence_replay(sequence, queue));
+  } else {
+    record();
+    check(kf_fusion_complete(queue, is(request, "submit", "best")      ? KF_FUSION_BEST
+                                    : is(request, "submit", "unfused") ? KF_FUSION_NONE
+                                                                       : 0));
+  }
+  check(kf_queue_wait(queue));
+  EACH (it, state.arrays) compare(it);
+  check(sequence ? kf_sequence_report(sequence, &report) : kf_queue_report(queue, &report));
+  return report;
+}
+
+/* A replay is a CUDA Graph, whose launches overlap. A plan on trial may get only the second run. */
+static kf_report *submit(const json_t *request) {
+  kf_sequence *sequence = NULL;
+  if (is(request, "submit", "replay")) {
+    record();
+    check(kf_fusion_finish(state.stage.queue, 0, &sequence));
+  }
+  kf_report *report = submit_once(request, sequence);
+  if (report->on_trial) {
+    kf_report_free(report);
+    upload();
+    report = submit_once(request, sequence);
+  }
+  check(kf_sequence_destroy(sequence));
+  return report;
 }
 
 static json_t *describe(const kf_report *report, bool spilled) {
@@ -270,9 +284,7 @@ static json_t *run(json_t *request) {
   arena_lock(&state.arena, &state.arrays);
   if (!state.on_gpu) host_trace(number_of(request, "traced_stores"), &seed);
   disguise.spills_left = number_of(request, "spills");
-  record();
   kf_report *report = submit(request);
-  EACH (it, state.arrays) compare(it);
   json_t *answer = describe(report, disguise.spills_left < number_of(request, "spills"));
   kf_report_free(report);
 

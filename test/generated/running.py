@@ -81,7 +81,7 @@ class Runner:
         # These give right values, but show a fault in the search or the JIT.
         fault = next(iter(re.findall("the plan failed its check.*", answer["report"])), None)
         unplanned = answer["unfused_because"]
-        if unplanned and "were faster unfused" not in unplanned and options["submit"] != "unfused":
+        if unplanned and "timed" not in unplanned and options["submit"] != "unfused":
             fault = f"no plan: {unplanned}"
         return Outcome(
             fault, frozenset(schedules), answer["report"], answer["spilled"], time.monotonic() - start

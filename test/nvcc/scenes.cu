@@ -41,6 +41,29 @@ static unsigned *pinned_before_device_array() {
 
 static const scene_list scenes = {
     {"chain", [](unsigned *x) { chain(x, 500); }},
+    {"readbacks",
+     [](unsigned *x) {
+       unsigned *y = new_array();
+       /* Nothing fuses. Late turns go on otherwise than foreseen, and have a wait in the middle. */
+       for (int turn = 0; turn < 60; turn++) {
+         for (int pair = 0; pair < (turn > 40 && turn % 3 == 0 ? 2 : 1); pair++) {
+           if (pair) check_and_wait();
+           reverse<<<GRID, BLOCK>>>(x, y);
+           reverse<<<GRID, BLOCK>>>(y, x);
+         }
+         RUN(affine, x, x, 3);
+         show_array(x);
+       }
+     }},
+    {"long_loop",
+     [](unsigned *x) {
+       unsigned *y = new_array();
+       for (int turn = 0; turn < 700; turn++) {
+         affine<<<GRID, BLOCK>>>(x, y, 3);
+         affine<<<GRID, BLOCK>>>(y, x, 2 * turn + 1);
+         if (turn % 170 == 100) check_and_wait();
+       }
+     }},
     {"transfers",
      [](unsigned *x) {
        unsigned *y = new_array(), *z = new_array();

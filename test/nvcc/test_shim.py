@@ -79,6 +79,15 @@ class Shim(Scenes):
             with self.subTest(scene):
                 self.assertEqual(self.play(scene, **self.with_kernels_read(scene)).held, held)
 
+    def test_a_long_loop_is_cut_around_its_waits(self):
+        self.assertGreater(self.assert_fuses("long_loop", 1400).waits_put_off, 0)
+
+    def test_trials_and_forecasts_change_nothing(self):
+        for scene in ("readbacks", "long_loop", "pinned", "temporaries"):
+            with self.subTest(scene):
+                settings = self.with_kernels_read(scene)
+                self.assertEqual(self.play(scene, **settings).held, self.play(scene, **settings).held)
+
     def test_fills_and_copies_are_held_too(self):
         self.assert_fuses("transfers", 15)
 
