@@ -54,6 +54,21 @@ typedef struct kfjit_reach {
 /* Fills in `reaches`, which has a zeroed item for each of the region's values. */
 KF_MUST_USE kf_status kfjit_find_reaches(kfjit *jit, const kfjit_region *region, kfjit_reach *reaches);
 
+/* One field of a launch that recurs with other values. Numbers are signed, and all bounds are inclusive. */
+typedef struct kfjit_leeway {
+  int64_t low, high;  /* an integer's values; the first and last byte that may be reached from a pointer */
+  int64_t growth;     /* an integer's change in each turn, which widens its range to one side */
+  uint32_t alignment; /* that a pointer needs; 0 if nothing is reached through it */
+  bool matters;       /* for any other field; a float or pointer must then keep its value or its nullness */
+} kfjit_leeway;
+
+/* Proves that the launch cannot fail while its fields stay within `leeway`. That comes in with the values
+ * that each integer has had and the room around each pointer. It goes out with ranges that have grown as far
+ * as the room allows, and with what is really reached. Fails with KF_UNSUPPORTED if there is no such proof.
+ */
+KF_MUST_USE kf_status kfjit_prove_safe(kfjit *jit, const kfjit_launch *launch, const uint64_t *values,
+                                       kfjit_leeway *leeway);
+
 /* What the driver made of some fused code. */
 typedef struct kfjit_resources {
   uint32_t registers;   /* per thread; 0 if unknown */

@@ -66,6 +66,7 @@ kf_status kf_queue_destroy(kf_queue *queue) {
   withdraw(queue);
   kf_keep_first(&status, runner_destroy(&queue->runner));
   if (queue->owns_stream) PLUGIN(queue->device, stream_destroy, queue->stream);
+  safety_destroy(&queue->safety);
   recording_free(&queue->recording);
   free(queue->events.at);
   free(queue->freed.at);
@@ -84,6 +85,13 @@ kf_status kf_queue_make_room(kf_queue *queue) {
   REQUIRE(queue);
   LOCKED(&queue->lock);
   return queue_make_room(queue);
+}
+
+bool kf_queue_last_launch_is_safe(kf_queue *queue) {
+  if (!queue) return false;
+  LOCKED(&queue->lock);
+  return queue->recording.launches.count &&
+         is_latest_launch_safe(queue->device, &queue->safety, &queue->recording);
 }
 
 kf_status kf_queue_wait(kf_queue *queue) {

@@ -2,6 +2,7 @@
 #define KFUSE_RUNTIME_QUEUE_H
 
 #include "runner.h"
+#include "safety.h"
 
 typedef struct byte_range {
   uint64_t address, size;
@@ -28,6 +29,7 @@ struct kf_queue {
   LIST(byte_range) scratch;
 
   runner runner;
+  safety safety;
   const char *ended_by; /* of the last region, whose legs the runner has; NULL if there is none */
   kf_status lost;       /* a failure in a submission that another caller forced, for the next wait */
   kf_queue_statistics statistics;

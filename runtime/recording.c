@@ -98,8 +98,12 @@ kf_status recording_keep(recording *copy, const recording *record) {
   return KF_OK;
 }
 
+void recording_release_modules(recording *copy) {
+  while (copy->calls.count) module_release(POP(copy->calls).kernel->module);
+}
+
 void recording_release(recording *copy) {
-  EACH (call, copy->calls) module_release(call->kernel->module);
+  recording_release_modules(copy);
   recording_free(copy);
 }
 

@@ -36,6 +36,8 @@ void recording_free(recording *record);
 /* A copy that outlives the queue's region, and so keeps its modules loaded until recording_release. */
 KF_MUST_USE kf_status recording_keep(recording *copy, const recording *record);
 void recording_release(recording *copy);
+/* Lets go of only the modules. What is left still serves the compiler, until recording_free. */
+void recording_release_modules(recording *copy);
 
 void recording_read_values(recording *record);
 /* Needs no reading first. */

@@ -123,6 +123,11 @@ void before_holding(bool may_hang) {
   }
 }
 
+bool is_proved_safe(kf_queue *queue) {
+  return held.last_wait_after && held.taken - held.last_wait_after < KF_QUEUE_WINDOW &&
+         !held.keeps_all_waits && kf_queue_last_launch_is_safe(queue);
+}
+
 void note_held(const char *keeps_wait) {
   held.taken++;
   if (held.watcher_sleeps && atomic_exchange(&held.watcher_sleeps, false)) wake_watcher();

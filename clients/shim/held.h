@@ -53,6 +53,8 @@ catalog *held_catalog(void);
 bool may_hold_synchronous_copies(void);
 /* These two go around each launch, fill or copy that the queue takes. `keeps_wait` is as in risks.h. */
 void before_holding(bool may_hang);
+/* Of the launch that the queue has just taken. It is asked only while the program has waits to put off. */
+bool is_proved_safe(kf_queue *queue);
 void note_held(const char *keeps_wait);
 /* Frees the memory in stream order once the held work has gone out. False if none is held. */
 bool free_later(CUdeviceptr address, size_t size);

@@ -37,7 +37,7 @@ static const char *hold_launch(CUstream stream, CUDA_KERNEL_NODE_PARAMS given) {
   if (found.stays) return found.stays;
   before_holding(kf_kernel_layout(known.kernel)->may_hang);
   if (!succeeded(launch_as_given(queue, known.kernel, &given))) return "kfuse cannot take its shape";
-  note_held(found.keeps_wait);
+  note_held(found.yields_to_proof && is_proved_safe(queue) ? NULL : found.keeps_wait);
   return NULL;
 }
 

@@ -5,7 +5,8 @@
  *
  * A wait that is put off returns success too. So the launch must repeat an earlier one in all that decides
  * where it reaches and whether it traps. That one has been given to the driver by the time of the next real
- * wait, and a failure ends all holding. */
+ * wait, and a failure ends all holding. Any other launch, such as one with a counter in an index, needs a
+ * proof. */
 #include "risks.h"
 
 #include "arrays.h"
@@ -98,8 +99,9 @@ risks risks_of(known_kernel known, const CUDA_KERNEL_NODE_PARAMS *given) {
   }
   if (worst == ALIASED) return (risks){.stays = "its memory may be mapped at two addresses"};
   if (worst == VISIBLE) return (risks){.keeps_wait = "the host can see its memory"};
-  if (layout->may_fail) return (risks){.keeps_wait = "its data could make it fail"};
+  if (layout->may_fail) return (risks){.keeps_wait = "its data could make it fail", .yields_to_proof = true};
   if (contains(earlier_launches, hash)) return (risks){0};
   add(&earlier_launches, hash);
-  return (risks){.keeps_wait = "it has not run with these pointers and sizes before"};
+  return (risks){.keeps_wait = "it has not run with these pointers and sizes before",
+                 .yields_to_proof = true};
 }

@@ -8,6 +8,7 @@
 typedef struct risks {
   const char *stays;      /* why the driver must get the launch itself */
   const char *keeps_wait; /* why the next wait must really wait for it */
+  bool yields_to_proof;   /* unless the launch is proved not to fail */
 } risks;
 
 /* `given` has a CUfunction. If the launch is not to stay, it must be run. */

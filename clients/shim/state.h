@@ -20,6 +20,7 @@ typedef struct shim_state {
   _Atomic uint64_t promised;  /* the program was told that these are done */
   _Atomic uint64_t confirmed; /* these are known to be */
   uint64_t fenced;            /* these come before the fence */
+  uint64_t last_wait_after;   /* the program last waited for these */
   uint64_t before_queue;      /* these went to earlier queues */
 
   const char *keeps_wait;      /* why the next wait cannot be put off, or NULL */

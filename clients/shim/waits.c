@@ -49,6 +49,7 @@ static wait_extent begin_wait(bool is_timed) {
   const char *reason = is_holding() ? why_wait_is_kept(is_timed) : NULL;
   if (reason) submit(probe_kept_wait(reason), true);
   held.activity++;
+  held.last_wait_after = held.taken;
   return (wait_extent){.wanted = held.taken, .covered = held.submitted};
 }
 

@@ -46,6 +46,10 @@ KF_MUST_USE kf_status kf_queue_submit(kf_queue *queue);
 KF_MUST_USE kf_status kf_queue_submit_first(kf_queue *queue, size_t count);
 /* Submits the stretch that the next launch would, if the window is full. */
 KF_MUST_USE kf_status kf_queue_make_room(kf_queue *queue);
+/* Whether the launch that was recorded last is proved to end, and to stay within allocations that kfuse
+ * knows. Proofs are made in the background for launches that keep being asked about, so the first answers are
+ * no. */
+bool kf_queue_last_launch_is_safe(kf_queue *queue);
 /* Submits, and waits until the work is done. Reports kernels that trapped. */
 KF_MUST_USE kf_status kf_queue_wait(kf_queue *queue);
 /* Submits, and gives the CUstream, so that what the caller puts on it next runs after the queue's work. */

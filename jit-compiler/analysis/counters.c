@@ -65,7 +65,16 @@ void guess_periods(evaluator *e) {
       e->periods[field] = guess_period(e, field);
 }
 
+/* As a choice that data make, which every later step already takes for any of its values. */
+static value anywhere_in(const evaluator *e, int field, interval range) {
+  isl_id *name = isl_id_alloc(scope_isl(), "ranged", (void *)node_at(e, field));
+  isl_pw_aff *any = KEEP(isl_pw_aff_param_on_domain_id(isl_set_copy(set_universe(POINT)), name));
+  return restricted((value){.function = any, .low = (double)range.low, .high = (double)range.high - 1},
+                    function_within(any, range));
+}
+
 value counter_value(evaluator *e, int field) {
+  if (e->summary->ranges) return anywhere_in(e, field, e->summary->ranges[field]);
   int period = e->periods[field];
   if (period <= 1) return UNKNOWN_VALUE;
   int64_t limit = (int64_t)counter_limit(&e->flow->kernel->fields[field]);

@@ -326,6 +326,20 @@ const summary *summary_of(const kfjit_region *recorded, const kfjit_launch *laun
   return &found->summary;
 }
 
+const summary *summary_over(const kfjit_launch *launch, const uint64_t *values, const interval *ranges) {
+  uint32_t fields = launch->kernel->field_count;
+  bool *counters = NEW(bool, fields);
+  for (uint32_t i = 0; i < fields; i++) counters[i] = interval_size(ranges[i]) > 1;
+  summary *s = CLONE((&(summary){.launch = launch,
+                                 .values = values,
+                                 .counters = counters,
+                                 .ranges = ranges,
+                                 .used = NEW(bool, fields),
+                                 .periods = NEW(int, fields)}));
+  summarize(s);
+  return s;
+}
+
 interval edge_turns(const summary *s, int b, int side, int l) {
   isl_set *edge = s->blocks[b].edge[side];
   int depth = loop_depth(s->flow, l);

@@ -45,8 +45,9 @@ typedef struct summary {
   const uint64_t *values;
   bool *used; /* for each field: the summary holds only for its value. For all pointers, only nullness counts.
                */
-  const bool *counters; /* for each field, as in kfjit_region; may be NULL */
-  int *periods;         /* for each field: if above 1, the summary holds only for this counter's residue */
+  const bool *counters;   /* for each field, as in kfjit_region; may be NULL */
+  const interval *ranges; /* for each field, if its counters are known to lie within these; may be NULL */
+  int *periods;           /* for each field: if above 1, the summary holds only for this counter's residue */
   interval threads[AXES];
   block_facts *blocks;
   int64_t *turns;   /* for each loop, the most; UNBOUNDED if unknown */
@@ -61,6 +62,9 @@ typedef struct summary {
 /* Launches that differ only in addresses, data scalars and counters share a summary. Refuses a launch that
  * must stay alone. */
 const summary *summary_of(const kfjit_region *recorded, const kfjit_launch *launch);
+
+/* A summary of its own, that holds for any value of each integer within its range. */
+const summary *summary_over(const kfjit_launch *launch, const uint64_t *values, const interval *ranges);
 
 static inline bool is_counter(const summary *s, int field) {
   return s->counters && s->counters[field] && s->launch->kernel->fields[field].kind == KFJIT_INTEGER;

@@ -47,12 +47,7 @@ static void make_plan(kf_device *device, pool_job *job) {
     if (keys_equal(twin->key, self->key) && !twin->query.hurried) twin->job.cancelled = true;
 }
 
-/* Planning reads no job's calls. */
-static void release_modules(pool_job *job) {
-  recording *record = &((plan_job *)job)->recording, holds_modules = {.calls = record->calls};
-  memset(&record->calls, 0, sizeof record->calls);
-  recording_release(&holds_modules);
-}
+static void release_modules(pool_job *job) { recording_release_modules(&((plan_job *)job)->recording); }
 
 static void free_parts(pool_job *job) {
   recording_free(&((plan_job *)job)->recording);

@@ -20,6 +20,7 @@ static __global__ void check_argument(unsigned *x, int turn) {
   *x = turn;
 }
 static __global__ void store_at(unsigned *x, long index) { x[index] = 1; }
+static __global__ void add_entry(unsigned *x, const unsigned *table, int turn) { EACH (i) x[i] += table[turn]; }
 static __global__ void store_by_data(unsigned *x, const unsigned *counter) {
   x[(*counter > BAD_TURN) * (long)FAR * 64] = 1;
 }
@@ -122,6 +123,16 @@ static const scene_list scenes = {
      [](unsigned *) { fail_in_bad_turn([](int, unsigned *counter) { check_data<<<1, 1>>>(counter); }); }},
     {"bad_argument",
      [](unsigned *x) { fail_in_bad_turn([=](int turn, unsigned *) { check_argument<<<1, 1>>>(x, turn); }); }},
+    {"counter",
+     [](unsigned *x) {
+       unsigned *table = new_array();
+       for (int turn = 0; turn < 600; turn++) RUN(add_entry, x, table, turn), RUN(affine, x, x, 3);
+     }},
+    {"counter_leaves_its_array",
+     [](unsigned *x) {
+       unsigned *table = new_array();
+       fail_in_bad_turn([=](int turn, unsigned *) { add_entry<<<GRID, BLOCK>>>(x, table, turn < BAD_TURN ? turn : FAR); });
+     }},
     {"bad_offset",
      [](unsigned *x) {
        fail_in_bad_turn([=](int turn, unsigned *) { store_at<<<1, 1>>>(x, (turn == BAD_TURN) * 64L * FAR); });

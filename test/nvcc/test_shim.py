@@ -156,10 +156,13 @@ class Observers(Scenes):
 
     def test_a_failure_reaches_the_check_that_follows_its_launch(self):
         for scene in ("bad_data", "bad_argument") + (
-            () if on_stand_in() else ("bad_offset", "bad_index", "freed")
+            () if on_stand_in() else ("bad_offset", "bad_index", "freed", "counter_leaves_its_array")
         ):
             with self.subTest(scene):
                 self.assertIn("failed in turn 20", self.play(scene, status=3).output)
+
+    def test_waits_are_put_off_while_a_counter_stays_within_its_array(self):
+        self.assertGreater(self.assert_fuses("counter", 1200).waits_put_off, 1100)
 
     def test_launch_blocking_holds_nothing(self):
         outcome = self.play("bad_data", status=3, CUDA_LAUNCH_BLOCKING="1")
