@@ -34,7 +34,8 @@ typedef struct kfjit_code {
                     .shared_per_block = 227 << 10,                                                           \
                     .cache_bytes = 50 << 20,                                                                 \
                     .bytes_per_second = 3.35e12,                                                             \
-                    .clock_hertz = 1.98e9})
+                    .clock_hertz = 1.98e9,                                                                   \
+                    .double_ratio = 2})
 
 KF_MUST_USE kf_status kfjit_create(const kf_device_info *device, kfjit **jit);
 /* Modules must be destroyed first. */
@@ -81,6 +82,7 @@ typedef struct kfjit_kernel {
   const kfjit_field *fields;
   uint32_t static_shared;  /* bytes */
   uint32_t max_threads;    /* per block, from __launch_bounds__; 0 for no bound */
+  uint32_t registers;      /* per thread, once the driver has loaded it; otherwise 0 */
   bool self_contained;     /* as in kf_layout */
   bool may_fail, may_hang; /* likewise */
   bool stays_text;         /* it is no part of the compiled code, and runs as the user built it */

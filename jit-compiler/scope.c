@@ -18,9 +18,13 @@
 #include <utlist.h>
 
 /* For one isl call. The hardest question about a 3-D stencil needs a tenth of it. */
-enum { ISL_ALLOWANCE = 60000, CHUNK_BYTES = 64 << 10 };
+enum { ISL_ALLOWANCE = 60000, FEWEST_COUNTED = 4, CHUNK_BYTES = 64 << 10 };
 /* Reading a thread's clock is a system call. */
 enum { POLLS_PER_READING = 32 };
+/* Of the scope's own memory. isl keeps about half as much for each of its operations. */
+enum { BYTES_PER_WORK = 64 };
+
+static const double WORK_PER_LOOKUP = 0.2;
 
 typedef struct chunk {
   struct chunk *previous;
@@ -58,9 +62,10 @@ static _Thread_local struct scope {
   refusal refusal;
   kf_status error;
   const _Atomic bool *cancelled;
-  double deadline; /* on the thread's clock */
+  double work, most_work;
+  double start, deadline; /* on the thread's clock */
   unsigned polls;
-  bool is_late;
+  bool is_late, has_run_out;
   memo *unfinished; /* the last to be begun within the attempts under way; it may be finished by now */
 } scope;
 
@@ -73,7 +78,8 @@ kf_status scope_run(scope_task *task, void *context) {
   isl_ctx *isl = isl_ctx_alloc();
   if (!isl) return kf_out_of_memory();
   const struct scope outer = scope;
-  scope = (struct scope){.isl = isl, .run = &escape, .deadline = INFINITY};
+  scope = (struct scope){
+      .isl = isl, .run = &escape, .most_work = INFINITY, .start = thread_seconds(), .deadline = INFINITY};
   isl_options_set_on_error(scope.isl, ISL_ON_ERROR_CONTINUE);
   isl_ctx_set_max_operations(scope.isl, ISL_ALLOWANCE);
   if (!setjmp(escape)) {
@@ -93,6 +99,23 @@ kf_status scope_run(scope_task *task, void *context) {
   return error;
 }
 
+/* isl does not tell its count, but its allocator fails once that has reached the allowance. */
+static bool isl_has_done(unsigned long operations) {
+  isl_ctx_set_max_operations(scope.isl, operations);
+  void *byte = isl_malloc_or_die(scope.isl, 1);
+  free(byte);
+  return !byte;
+}
+
+void scope_count_isl_work(void) {
+  unsigned long done = FEWEST_COUNTED;
+  while (done <= ISL_ALLOWANCE && isl_has_done(2 * done)) done *= 2;
+  scope.work += M_SQRT2 * (double)done;
+  isl_ctx_set_max_operations(scope.isl, ISL_ALLOWANCE);
+  isl_ctx_reset_operations(scope.isl);
+  isl_ctx_reset_error(scope.isl);
+}
+
 refusal attempt(scope_task *task, void *context) {
   jmp_buf escape, *outer = scope.attempt;
   memo *begun_before = scope.unfinished;
@@ -106,8 +129,7 @@ refusal attempt(scope_task *task, void *context) {
     if (scope.is_late && scope.unfinished->result == &scope.unfinished->result)
       scope.unfinished->result = NULL;
   scope.attempt = outer;
-  isl_ctx_reset_error(scope.isl);
-  isl_ctx_reset_operations(scope.isl);
+  scope_count_isl_work();
   return scope.refusal;
 }
 
@@ -140,17 +162,23 @@ double thread_seconds(void) {
   return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-double scope_allow_seconds(double seconds) {
-  double now = thread_seconds(), left = scope.deadline - now;
-  scope.deadline = now + seconds;
-  scope.is_late = seconds <= 0;
-  return left;
+void scope_count_work(int64_t units) { scope.work += (double)units; }
+
+double scope_work(void) { return scope.work; }
+
+void scope_set_limits(double work, double seconds) {
+  scope.most_work = work, scope.deadline = scope.start + seconds;
+  scope.is_late = thread_seconds() > scope.deadline;
 }
+
+bool scope_has_run_out(void) { return scope.has_run_out; }
 
 void scope_poll(void) {
   if (scope.cancelled && *scope.cancelled) end_run(kf_fail(KF_INVALID_STATE, "planning was cancelled"));
   if (!isinf(scope.deadline) && ++scope.polls % POLLS_PER_READING == 0)
     scope.is_late = thread_seconds() > scope.deadline;
+  scope.is_late |= scope.work > scope.most_work;
+  scope.has_run_out |= scope.is_late;
   if (scope.is_late) refuse(OUT_OF_TIME);
 }
 
@@ -158,6 +186,7 @@ isl_ctx *scope_isl(void) { return scope.isl; }
 
 void *scope_allocate(size_t count, size_t size) {
   size_t bytes = roundup(count * size + 1, sizeof(max_align_t));
+  scope.work += (double)bytes / BYTES_PER_WORK;
   if (bytes > scope.free_size) {
     size_t capacity = MAX(bytes, (size_t)CHUNK_BYTES);
     chunk *fresh = calloc(1, sizeof *fresh + capacity);
@@ -259,6 +288,7 @@ void **memo_slot(const char *owner, const int64_t *key, int length) {
   int64_t owned_key[length + 1];
   owned_key[0] = (intptr_t)owner;
   memcpy(owned_key + 1, key, size - sizeof *key);
+  scope.work += WORK_PER_LOOKUP;
   memo *entry = NULL;
   HASH_FIND(hh, scope.memos, owned_key, size, entry);
   if (!entry) {

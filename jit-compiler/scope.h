@@ -36,9 +36,17 @@ _Noreturn void refuse(const char *reason);
 double thread_seconds(void);
 /* Ends the run at the next poll once `flag` is set. */
 void scope_watch(const _Atomic bool *flag);
-/* After this much more of the thread's processor time, every poll refuses. INFINITY lifts the limit. Returns
- * what was left of the limit before. */
-double scope_allow_seconds(double seconds);
+/* Work is counted, so that a limit on it gives the same plan on every run, and bounds memory too. A unit is
+ * one of isl's operations, or takes about as long. */
+void scope_count_work(int64_t units);
+double scope_work(void);
+/* Counts what isl has done since the last call, and gives it a fresh allowance. */
+void scope_count_isl_work(void);
+/* Every poll refuses once the scope has done so much work in all, or has had so much of the thread's
+ * processor time. INFINITY lifts a limit. */
+void scope_set_limits(double work, double seconds);
+/* Whether a poll has refused for that. */
+bool scope_has_run_out(void);
 /* Every yes-or-no question to isl polls. */
 void scope_poll(void);
 

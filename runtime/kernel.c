@@ -149,6 +149,7 @@ static kf_status find_function(kf_kernel *kernel, uint32_t *offsets) {
   KF_TRY(PLUGIN(module->device, code_function, code, kernel->layout.symbol, &function, &resources));
   if (offsets) move_parameters(kernel, offsets);
   kernel->function = function;
+  ((kfjit_kernel *)jit)->registers = resources.registers; /* before any launch of it can be planned */
   if (resources.max_threads && resources.max_threads < kernel->layout.max_threads)
     kernel->layout.max_threads = resources.max_threads;
   return KF_OK;

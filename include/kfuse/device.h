@@ -29,7 +29,8 @@ typedef struct kf_device_info {
   uint64_t memory_bytes;
   double bytes_per_second; /* peak memory bandwidth */
   double clock_hertz;
-  bool slow_barriers; /* threads that wait for each other cost more than any memory that they save */
+  bool slow_barriers;    /* threads that wait for each other cost more than any memory that they save */
+  uint16_t double_ratio; /* how many times slower doubles are than floats: 2 on an H100; 0 if unknown */
 } kf_device_info;
 
 /* Counts since the device was opened, and what it holds now. */

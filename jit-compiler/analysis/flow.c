@@ -5,8 +5,9 @@
 
 #include <llvm-c/Target.h>
 #include <string.h>
+#include <xxhash.h>
 
-enum { MOST_NODES = 50000, MOST_BLOCKS = 4000 };
+enum { MOST_NODES = 50000, MOST_BLOCKS = 4000, MOST_TWIN_NODES = 400 };
 
 static const struct {
   const char *prefix;
@@ -192,6 +193,28 @@ static void build_flow(void *context) {
   }
   EACH (n, f->nodes)
     if (n->opcode) link_node(f, n);
+}
+
+/* Two variables may have one name, so a body that names any has no twin. */
+static const kfjit_kernel *find_first_twin(const kfjit_kernel *kernel) {
+  LLVMValueRef body = kfjit_body(kernel);
+  int size = 0;
+  IR_EACH_INSTRUCTION (it, body) {
+    if (++size > MOST_TWIN_NODES) return kernel;
+    for (int i = 0; i < LLVMGetNumOperands(it); i++)
+      if (LLVMIsAGlobalVariable(LLVMGetOperand(it, i))) return kernel;
+  }
+  char *text = LLVMPrintValueToString(body);
+  const char *blocks = strstr(text, " {\n");
+  XXH128_hash_t hash = XXH3_128bits(blocks, strlen(blocks));
+  LLVMDisposeMessage(text);
+  return REMEMBERED(kernel, (int64_t)hash.low64, (int64_t)hash.high64,
+                    (intptr_t)LLVMGlobalGetValueType(body));
+}
+
+const kfjit_kernel *first_twin(const kfjit_kernel *kernel) {
+  return kfjit_normal_form(kernel)->unfusable ? kernel
+                                              : REMEMBERED(find_first_twin(kernel), (intptr_t)kernel);
 }
 
 const flow *flow_of(const kfjit_kernel *kernel) {

@@ -67,6 +67,9 @@ typedef struct flow {
   bool lockstep;  /* it may count on a warp's threads running together */
 } flow;
 
+/* The first kernel of the run with the same body. Templates and lambdas give many that differ in name alone.
+ */
+const kfjit_kernel *first_twin(const kfjit_kernel *kernel);
 /* Refuses a kernel that must keep its own launch. */
 const flow *flow_of(const kfjit_kernel *kernel);
 

@@ -3,10 +3,9 @@
 
 /* Every result passes through here, which also gives the next call a fresh allowance. */
 static void check_result(bool succeeded) {
-  isl_ctx_reset_operations(scope_isl());
-  if (succeeded) return;
-  if (isl_ctx_last_error(scope_isl()) == isl_error_alloc) require(kf_out_of_memory());
-  refuse(TOO_INVOLVED);
+  if (!succeeded && isl_ctx_last_error(scope_isl()) == isl_error_alloc) require(kf_out_of_memory());
+  scope_count_isl_work();
+  if (!succeeded) refuse(TOO_INVOLVED);
 }
 
 #define DEFINE_KEEP(name, type)                                                                              \
@@ -39,6 +38,6 @@ int64_t take_number(isl_val *value) {
   else if (isl_val_is_int(value) && isl_val_cmp_si(value, UNBOUNDED) < 0)
     number = isl_val_get_num_si(value);
   isl_val_free(value);
-  isl_ctx_reset_operations(scope_isl());
+  scope_count_isl_work();
   return number;
 }

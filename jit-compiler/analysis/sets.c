@@ -149,6 +149,13 @@ static isl_point *point_at(int dimensions, const int64_t *coordinates) {
   return point;
 }
 
+interval function_bounds(isl_pw_aff *function) {
+  int64_t low = take_number(isl_pw_aff_min_val(COPY(function)));
+  return low == UNBOUNDED
+             ? (interval){0, 0}
+             : (interval){low, MIN(take_number(isl_pw_aff_max_val(COPY(function))) + 1, UNBOUNDED)};
+}
+
 int64_t function_at(isl_pw_aff *function, const int64_t *point) {
   return take_number(isl_pw_aff_eval(COPY(function), point_at(isl_pw_aff_dim(function, isl_dim_in), point)));
 }

@@ -3,6 +3,7 @@
  * loses its back edge, so its phis keep only their first values. */
 #include "analysis/slice.h"
 
+#include "analysis/costs.h"
 #include "analysis/taint.h"
 
 /* Turns of a loop that data control. */
@@ -94,35 +95,6 @@ static void find_live_nodes(const summary *s, const site_need *needs, slice *par
   }
 }
 
-/* In issue slots of a recent NVIDIA GPU, where integers and doubles run at half rate. */
-static double node_cost(const node *it) {
-  LLVMTypeKind kind = LLVMGetTypeKind(LLVMTypeOf(it->value));
-  double width = kind == LLVMDoubleTypeKind ? 2 : 1;
-  switch (it->opcode) {
-  case LLVMPHI:
-  case LLVMBitCast:
-  case LLVMAddrSpaceCast:
-  case LLVMFreeze:
-  case LLVMTrunc:
-  case LLVMZExt:
-  case LLVMAlloca:
-  case LLVMExtractElement:
-  case LLVMInsertElement:
-  case LLVMExtractValue:
-  case LLVMInsertValue:
-  case LLVMFNeg: return 0;
-  case LLVMLoad:
-  case LLVMStore: return 3;
-  case LLVMFDiv: return 9 * width;
-  case LLVMUDiv:
-  case LLVMSDiv:
-  case LLVMURem:
-  case LLVMSRem: return 5;
-  case LLVMCall: return (strstr(it->callee, "sqrt") || strstr(it->callee, "div") ? 8 : 1) * width;
-  default: return kind == LLVMIntegerTypeKind ? 1.4 : width;
-  }
-}
-
 double block_frequency(const summary *s, int cut, int b) {
   const flow *f = s->flow;
   double frequency = 1;
@@ -149,10 +121,13 @@ const slice *slice_of(const summary *s, isl_set *points, int cut, const site_nee
                          (it->opcode == LLVMPHI && is_header(f, it->block)));
     bool is_forwarded = s->site_at[n] >= 0 && !(needs[s->site_at[n]] & (NEED_ADDRESS | NEED_MEMORY));
     if (!part.live[n] || is_forwarded) continue;
-    part.size++;
-    part.work +=
-        (points && !from_data[n] ? SHARED_WORK : 1) * node_cost(it) * block_frequency(s, cut, it->block);
+    node_cost cost = cost_of_node(it);
+    double times = (points && !from_data[n] ? SHARED_WORK : 1) * block_frequency(s, cut, it->block);
+    part.size += cost.size;
+    part.work += times * cost.slots, part.doubles += times * cost.doubles,
+        part.specials += times * cost.specials;
   }
+  part.held_words = most_held_words(s, part.live, from_data, needs);
   return CLONE(&part);
 }
 

@@ -23,7 +23,10 @@ typedef struct slice {
   bool *live;       /* for each node */
   bool needs_point; /* it uses its ids or the cut's counters */
   bool repeats;     /* a loop remains */
-  double work;      /* instructions that a thread executes, roughly */
+  double work;      /* issue slots that a thread takes, roughly */
+  double doubles;   /* its operations on the unit for doubles */
+  double specials;  /* and on the unit for special functions and conversions */
+  int held_words;   /* the most computed values that it holds at once, with what a division needs */
   int size;         /* instructions to compile */
 } slice;
 

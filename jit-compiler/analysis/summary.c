@@ -166,7 +166,7 @@ static void describe_address(walk *w, site *it, int operand) {
     it->offset = function_of_map(it->offsets, 0);
   else
     describe_choices(w->e.flow, it, function);
-  it->extent = set_bounds(ISL1(map_range, it->offsets), 0);
+  it->extent = it->offset ? function_bounds(it->offset) : set_bounds(ISL1(map_range, it->offsets), 0);
   it->extent.high += it->size - 1;
   /* No allocation is this large, so the real bounds come from data. */
   const int64_t address_space = (int64_t)1 << 40;
@@ -244,7 +244,7 @@ static void note_used_fields(walk *w) {
 
 static void summarize(void *context) {
   summary *s = context;
-  const flow *f = s->flow = flow_of(s->launch->kernel);
+  const flow *f = s->flow = flow_of(first_twin(s->launch->kernel));
   int nodes = f->nodes.count;
   for (int axis = 0; axis < AXES; axis++)
     s->threads[axis] = (interval){0, (int64_t)s->launch->grid[axis] * s->launch->block[axis]};
@@ -310,8 +310,8 @@ const summary *summary_of(const kfjit_region *recorded, const kfjit_launch *laun
     struct outcome *next;
   } outcome;
   const uint32_t *g = launch->grid, *b = launch->block;
-  outcome **first =
-              (outcome **)MEMO((intptr_t)launch->kernel, g[0], g[1], g[2], b[0], b[1], b[2], launch->shared),
+  outcome **first = (outcome **)MEMO((intptr_t)first_twin(launch->kernel), g[0], g[1], g[2], b[0], b[1], b[2],
+                                     launch->shared),
           *found = *first;
   for (int tried = 0; found && !has_same_structure(&found->summary, &wanted); tried++)
     found = tried < MOST_STRUCTURES_COMPARED ? found->next : NULL;

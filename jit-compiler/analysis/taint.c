@@ -81,5 +81,6 @@ const char *why_inexact(const summary *s, const site *at) {
   return has_tainted_operand(&(node){.operands = {.at = n->operands.at + pointer_operand(n), .count = 1}},
                              REMEMBERED(find_tainted_by_counters(s), (intptr_t)s))
              ? "an index into it comes from a counter, which changes from turn to turn"
-             : "an index into it is not an affine function of the thread and its loop counters";
+         : at->offsets ? "an index into it comes from data"
+                       : "an index into it is not an affine function of the thread and its loop counters";
 }

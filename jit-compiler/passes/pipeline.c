@@ -20,9 +20,9 @@ static const pass PASSES[] = {
     {"internalize", internalize},           /* sites use registers and shared memory */
     {"pack", pack},                         /* parts go side by side into one kernel */
     {"specialize", specialize},             /* sizes are compiled in */
+    {"overlap", overlap},                   /* the kernel may start before the one before it ends */
     {"merge-arguments", merge_arguments},   /* equal arguments become one */
     {"parameters", lay_out_parameters},     /* the rest become the kernel's parameter */
-    {"overlap", overlap},                   /* the kernel may start before the one before it ends */
     {"optimize", optimize},
     {"delay-stores", delay_stores},
 };

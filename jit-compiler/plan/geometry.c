@@ -26,6 +26,40 @@ int_list launches_of_kernel(const kernel *k) {
   return all;
 }
 
+#define SAME(field) !memcmp(&a->field, &b->field, sizeof a->field)
+
+static bool arrays_are_alike(const array *a, const array *b) {
+  for (int inner = 0; SAME(layout) && inner < a->layout.pitch[0]; inner++)
+    if (a->changed[inner] != b->changed[inner]) return false;
+  return SAME(buffer) && SAME(shared) && SAME(offset) && SAME(holder) && SAME(bytes) && SAME(layout) &&
+         SAME(load) && SAME(store) && SAME(source) && SAME(target) && SAME(loadable) && SAME(marks) &&
+         SAME(lead) && SAME(tail) && SAME(lag);
+}
+
+/* `a_start` and `b_start` are the first launches of their parts. */
+static bool instances_are_alike(const region *r, const instance *a, int a_start, const instance *b,
+                                int b_start) {
+  for (int turn = 0; SAME(launches.count) && turn < a->launches.count; turn++)
+    if (a->launches.at[turn] - a_start != b->launches.at[turn] - b_start ||
+        !launches_are_alike(&r->launches.at[a->launches.at[turn]], &r->launches.at[b->launches.at[turn]]))
+      return false;
+  return SAME(launches.count) && a->piece == b->piece && SAME(host) && SAME(site) && SAME(barrier) &&
+         SAME(lag) && SAME(skips) && SAME(skipped);
+}
+
+bool parts_are_alike(const region *r, const part *a, const part *b) {
+  if (!(SAME(instances.count) && SAME(arrays.count) && SAME(axes) && SAME(along) && SAME(split) &&
+        SAME(cluster) && SAME(sweep) && SAME(loop) && SAME(tiles_ahead) && SAME(resident)))
+    return false;
+  for (int i = 0; i < a->arrays.count; i++)
+    if (!arrays_are_alike(&a->arrays.at[i], &b->arrays.at[i])) return false;
+  for (int i = 0; i < a->instances.count; i++)
+    if (!instances_are_alike(r, &a->instances.at[i], a->instances.at->launches.at[0], &b->instances.at[i],
+                             b->instances.at->launches.at[0]))
+      return false;
+  return true;
+}
+
 static isl_set *set_in_turn(isl_set *set, int turn) {
   if (!set || !isl_set_dim(set, isl_dim_param)) return set;
   return KEEP(isl_set_project_out_all_params(isl_set_fix_si(COPY(set), isl_dim_param, 0, turn)));

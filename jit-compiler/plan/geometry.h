@@ -14,6 +14,8 @@ static inline int site_index(const summary *s, const site *at) { return (int)(at
 int_list launches_of(const part *p);
 /* Part by part. */
 int_list launches_of_kernel(const kernel *k);
+/* Whether they differ only in which like launches they run. */
+bool parts_are_alike(const region *r, const part *a, const part *b);
 /* The piece as it is in one turn of a loop. */
 const piece *piece_in_turn(const piece *it, int turn);
 

@@ -8,11 +8,12 @@
 #include "plan/text.h"
 #include "planner/crew.h"
 #include "planner/export.h"
+#include "planner/repeats.h"
+#include "search/cost.h"
 #include "search/groups.h"
 #include "search/policy.h"
 #include "target/target.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <xxhash.h>
 
@@ -24,6 +25,10 @@ typedef struct planning {
   const kfjit_options *options;
   const kfjit_code_store *store;
   const policy *policy;
+  const budget *budget; /* NULL for a given plan */
+  int distinct;         /* kernels so far */
+  size_t shaped_bytes;  /* of those */
+  LIST(struct shaping) shaped;
   crew *crew;
   kfjit_step *steps; /* for each kernel of the plan at hand */
   kfjit_plan *result;
@@ -64,10 +69,13 @@ static kf_status compile(crew_task *task) {
   return status;
 }
 
-static const compilation *start_compiling(const planning *it, const kernel *k, kfjit_code shaped) {
+static const compilation *start_compiling(planning *it, const kernel *k, kfjit_code shaped) {
   XXH128_hash_t hash = XXH3_128bits(shaped.bytes, shaped.size);
   void **known = MEMO((int64_t)hash.low64, (int64_t)hash.high64);
   if (*known) return *known;
+  if (it->budget && !affords_code(it->budget, it->shaped_bytes + shaped.size, it->distinct + 1))
+    refuse(TOO_MUCH_CODE);
+  it->shaped_bytes += shaped.size, it->distinct++;
   compilation *c = *known = CLONE(
       (&(compilation){.task = {.run = compile, .effort = shaped.size},
                       .planning = it,
@@ -90,7 +98,7 @@ static bool has_stack(const kernel *k) {
 }
 
 typedef struct shaping {
-  const planning *planning;
+  planning *planning;
   const region *region;
   const kernel *kernel;
   kfjit_step *step;
@@ -99,7 +107,7 @@ typedef struct shaping {
 
 static void shape_step(void *context) {
   shaping *s = context;
-  const planning *it = s->planning;
+  planning *it = s->planning;
   lowering *k = lowering_begin(it->jit, it->options, s->region, s->kernel, NULL);
   kfjit_code shaped = shape_kernel(k);
   s->step->shared = k->shared_bytes, s->step->words = k->words.at, s->step->word_count = k->words.count;
@@ -110,23 +118,39 @@ static void shape_step(void *context) {
   s->step->code = s->compilation->key;
 }
 
-/* Checks the plan, and if it passes compiles it into the steps. */
-static fault_list realize(planning *it, const plan *whole) {
+/* A time loop repeats a few kernels, and a later round repeats most of the one before. */
+static refusal shape_once(planning *it, shaping *s) {
+  EACH (earlier, it->shaped)
+    if (repeat_step(s->region, earlier->kernel, earlier->step, s->kernel, s->step)) {
+      s->compilation = earlier->compilation;
+      return NO_REFUSAL;
+    }
+  refusal why = attempt(shape_step, s);
+  if (!why.reason) PUSH(it->shaped, *s);
+  return why;
+}
+
+/* Checks the plan, and if it passes compiles it into the steps. The search's plan comes with `s` and `made`.
+ */
+static fault_list realize(planning *it, const plan *whole, const search *s, assembly *made) {
   if (it->options->dump) dump(it->options, "plan", print_plan(whole));
   fault_list faults = check_plan(whole);
   if (faults.count) return faults;
+  if (made) begin_phase(it->budget, LOWERING);
   it->steps = NEW(kfjit_step, whole->kernels.count);
   shaping *shapings = NEW(shaping, whole->kernels.count);
-  for (int i = 0; i < whole->kernels.count; i++) {
+  for (int turn = 0; turn < whole->kernels.count; turn++) {
+    int i = made ? made->by_worth.at[turn] : turn;
     shapings[i] = (shaping){
         .planning = it, .region = whole->region, .kernel = &whole->kernels.at[i], .step = &it->steps[i]};
-    refusal why = shapings[i].kernel->parts.count ? attempt(shape_step, &shapings[i]) : NO_REFUSAL;
+    refusal why = shapings[i].kernel->parts.count ? shape_once(it, &shapings[i]) : NO_REFUSAL;
     if (why.reason) PUSH(faults, (fault){.kernel = i, .why = why});
   }
   crew_finish(it->crew);
   for (int i = 0; i < whole->kernels.count; i++) {
     const compilation *c = shapings[i].compilation;
-    if (c && c->resources.local_bytes > it->policy->tolerated_spill && !has_stack(shapings[i].kernel))
+    if (c && ((c->resources.local_bytes > it->policy->tolerated_spill && !has_stack(shapings[i].kernel)) ||
+              (made && !pays_as_compiled(s, made, i, (int)c->resources.registers))))
       PUSH(faults, (fault){.kernel = i, .why = refusal_of("the fused kernel runs out of registers")});
   }
   return faults;
@@ -154,23 +178,24 @@ static group_list without_faults(search *s, const assembly *made, group_list gro
 
 static void search_for_plan(planning *it) {
   const kfjit_options *options = it->options;
-  double allowed = options->hurried ? it->policy->hurried_seconds : it->policy->patient_seconds;
-  scope_allow_seconds(allowed);
+  begin_phase(it->budget = budget_for(options), ANALYZING);
   search s = {.region = analyze_region(it->recorded),
-              .device = &it->jit->device,
+              .device = modelled_device(&it->jit->device),
+              .budget = it->budget,
               .policy = it->policy,
               .workspace_limit = options->workspace_limit,
               .hurried = options->hurried,
               .overlaps_launches = it->jit->overlaps_launches};
+  begin_phase(it->budget, SEARCHING);
   group_list groups = find_groups(&s);
-  for (;;) {
+  for (planning_phase checking = CHECKING;; checking = CHECKING_AGAIN) {
     assembly made = assemble_plan(&s, groups);
-    s.left_for_later |= scope_allow_seconds(INFINITY) <= 0 && options->hurried;
-    fault_list faults = realize(it, &made.plan);
+    begin_phase(it->budget, checking);
+    fault_list faults = realize(it, &made.plan, &s, &made);
     if (!faults.count) {
       explain_plan(&s, &made, groups);
       it->result = export_plan(&made.plan, it->steps, s.refusals.at, s.refusals.count);
-      it->result->provisional = s.left_for_later;
+      it->result->provisional = options->hurried && (s.left_for_later || scope_has_run_out());
       it->result->doubtful = is_doubtful(&s, &made);
       it->result->can_rehearse = can_rehearse(s.region);
       it->result->seconds = made.seconds, it->result->unfused_seconds = made.unfused_seconds;
@@ -179,7 +204,7 @@ static void search_for_plan(planning *it) {
     bool fuses = false;
     EACH (k, made.plan.kernels) fuses |= k->parts.count;
     if (!fuses) require_no_faults(faults);
-    scope_allow_seconds(allowed);
+    begin_phase(it->budget, SEARCHING);
     groups = without_faults(&s, &made, groups, faults);
   }
 }
@@ -194,7 +219,7 @@ static void take_given_plan(planning *it) {
       if ((*p)->cluster > 1 && !has_clusters)
         require(kf_fail(KF_UNSUPPORTED, "the plan has clusters, which this device lacks"));
   }
-  require_no_faults(realize(it, whole));
+  require_no_faults(realize(it, whole, NULL, NULL));
   it->result = export_plan(whole, it->steps, NULL, 0);
 }
 

@@ -5,13 +5,24 @@
 
 #include <math.h>
 
+/* Of a processor, from the tables of compute capabilities in the CUDA C++ Programming Guide. */
+enum { SCHEDULERS = 4, MOST_RESIDENT = 32, RESERVED_SHARED = 1024, MOST_REGISTERS = 255, REGISTER_GRAIN = 8 };
+/* Results in a cycle, from that guide's table of arithmetic throughput. Compute capabilities 7.0 to 8.0 have
+ * the fewer floats. */
 enum {
-  SCHEDULERS = 4,
-  MOST_RESIDENT = 32,
-  RESERVED_SHARED = 1024,
-  MOST_REGISTERS = 255,
-  BYTES_PER_CYCLE = 48
+  FLOAT_LANES = 128,
+  FEWER_FLOAT_LANES = 64,
+  SPECIAL_LANES = 16,
+  LAST_WITH_FEWER_LANES = 80,
+  SLOWEST_DOUBLE_RATIO = 64
 };
+
+/* All that follow are the fitted ones. */
+
+/* From one processor to the last cache. */
+enum { BYTES_PER_CYCLE = 48 };
+/* An access of one thread counts as at least so many bytes. */
+enum { LEAST_ACCESS_BYTES = 8 };
 /* In clock cycles. */
 enum { MEMORY_LATENCY = 900, CACHE_LATENCY = 400, BARRIER_LATENCY = 70, BLOCK_START = 150 };
 
@@ -27,11 +38,33 @@ static const double BUSY_SHARE = 0.8;
 /* With no barriers, all but one part in so many of the shorter phase hides behind the longer. */
 enum { FREE_OVERLAP = 6 };
 
+const kf_device_info *modelled_device(const kf_device_info *device) {
+  kf_device_info *it = scope_copy(device, sizeof *device), model = KFJIT_MODEL_GPU;
+  if (!(it->clock_hertz > 0)) it->clock_hertz = model.clock_hertz;
+  /* With as much bandwidth for each processor as the model has, memory is rarely taken for slower than it is.
+   */
+  if (!(it->bytes_per_second > 0))
+    it->bytes_per_second = model.bytes_per_second * it->processors / model.processors;
+  if (!it->double_ratio) it->double_ratio = SLOWEST_DOUBLE_RATIO;
+  return it;
+}
+
+double work_of(const kf_device_info *device, const slice *code) {
+  double issued = SCHEDULERS * WARP,
+         floats = device->compute_capability <= LAST_WITH_FEWER_LANES ? FEWER_FLOAT_LANES : FLOAT_LANES;
+  return fmax(code->work, fmax(code->doubles * device->double_ratio * issued / floats,
+                               code->specials * issued / SPECIAL_LANES));
+}
+
+int registers_of(const launch *l) {
+  return l->recorded->kernel->registers ? (int)l->recorded->kernel->registers : USUAL_REGISTERS;
+}
+
 int resident_blocks(const kf_device_info *device, int threads, int registers, int shared) {
   if (registers > MOST_REGISTERS || shared > (int)device->shared_per_block) return 0;
   int64_t lanes = round_up(threads, WARP);
   int64_t by_threads = device->threads_per_processor / lanes,
-          by_registers = device->registers_per_processor / (lanes * round_up(registers, 8));
+          by_registers = device->registers_per_processor / (lanes * round_up(registers, REGISTER_GRAIN));
   int64_t by_shared = device->shared_per_processor / (shared + RESERVED_SHARED);
   return (int)MIN(MIN(by_threads, by_registers), MIN(MAX(by_shared, 1), MOST_RESIDENT));
 }
@@ -86,25 +119,40 @@ double traffic_of(const launch *l, int b, bool written) {
   double reached = 0, threads = (double)grid_blocks(l->recorded) * (double)block_threads(l->recorded);
   EACH (s, l->summary->sites)
     if (site_buffer(l, s) == b && (written ? s->writes : s->reads))
-      reached += threads * MAX(s->size, 8) * block_frequency(l->summary, -1, s->block);
+      reached += threads * MAX(s->size, LEAST_ACCESS_BYTES) * block_frequency(l->summary, -1, s->block);
   return fmin(reached, (double)interval_size(written ? use->written : use->read));
 }
 
-double unfused_seconds(const search *s, int l) {
-  const launch *it = &s->region->launches.at[l];
+static double bytes_moved(const launch *l) {
+  double bytes = 0;
+  EACH (use, l->uses) bytes += traffic_of(l, use->buffer, false) + traffic_of(l, use->buffer, true);
+  return bytes;
+}
+
+double least_seconds(const search *s, int l) {
+  return LAUNCH_SECONDS + bytes_moved(&s->region->launches.at[l]) / s->device->bytes_per_second /
+                              (fits_cache(s) ? CACHE_SPEEDUP : 1);
+}
+
+static double estimate_launch(const search *s, const launch *it) {
   if (!it->summary) return LAUNCH_SECONDS;
   workload work = {.blocks = (double)grid_blocks(it->recorded),
                    .threads = (int)block_threads(it->recorded),
-                   .registers = USUAL_REGISTERS,
+                   .registers = registers_of(it),
                    .shared = shared_bytes_of(it->summary),
-                   .work = whole_slice(it->summary, NONE)->work,
+                   .work = work_of(s->device, whole_slice(it->summary, NONE)),
+                   .bytes = bytes_moved(it),
                    .waits = 1};
-  EACH (use, it->uses) work.bytes += traffic_of(it, use->buffer, false) + traffic_of(it, use->buffer, true);
   EACH (at, it->summary->sites)
     if (at->reads)
       work.waits = fmax(work.waits, block_frequency(it->summary, NONE, at->block) / USUAL_UNROLLING);
   work.cache_bytes = work.bytes;
   return seconds_for(s, &work);
+}
+
+double unfused_seconds(const search *s, int l) {
+  const launch *it = &s->region->launches.at[l];
+  return REMEMBERED(estimate_launch(s, it), (intptr_t)it);
 }
 
 int data_words(const region *r, const launch *l) {

@@ -4,23 +4,18 @@
 
 #include "search/search.h"
 
-/* Between one kernel and the next in a CUDA Graph. */
+/* Between one kernel and the next in a CUDA Graph, as measured on an H100. */
 #define LAUNCH_SECONDS 1.3e-6
 
 /* What ptxas does with an ordinary kernel. */
 enum { USUAL_REGISTERS = 32, USUAL_UNROLLING = 4 };
 
-typedef struct workload {
-  double blocks;
-  int threads, registers, shared;
-  double work;        /* instructions in each thread */
-  double waits;       /* times that a thread waits for memory, one after another */
-  double barriers;    /* in each thread */
-  double bytes;       /* to and from device memory, if nothing were cached */
-  double cache_bytes; /* through the last cache, halos and wasted sectors included */
-  int steps;          /* a block does all this so many times, bar `bytes`; 0 for once */
-} workload;
-
+/* With a default for each rate that the driver does not report. */
+const kf_device_info *modelled_device(const kf_device_info *device);
+/* The issue slots that a slice takes, or as many as pass while it keeps a slower unit busy. */
+double work_of(const kf_device_info *device, const slice *code);
+/* As the driver has measured them for the recorded kernel, if it has. */
+int registers_of(const launch *l);
 /* 0 if it does not fit. */
 int resident_blocks(const kf_device_info *device, int threads, int registers, int shared);
 /* With the launch; infinite if it does not fit. */
@@ -28,6 +23,8 @@ double seconds_for(const search *s, const workload *work);
 /* Whether it loads from device memory, and computes long enough to leave that idle at times. */
 bool leaves_memory_idle(const search *s, const workload *work);
 double unfused_seconds(const search *s, int l);
+/* No kernel that moves the launch's bytes is faster. */
+double least_seconds(const search *s, int l);
 /* The bytes that a launch reads or writes in one buffer. */
 double traffic_of(const launch *l, int b, bool written);
 /* Words of parameters that the launch adds to a fused kernel, beyond those that launches share. */

@@ -1,11 +1,14 @@
 /* Says when a plan must be timed against the recorded launches before it is trusted, and whether that can be
- * done on stand-ins for the buffers. */
+ * done on stand-ins for the buffers.
+ *
+ * A light part runs its launches in turn on each element, with no more work, less traffic and few registers,
+ * so it cannot lose. The others together must still gain if they take as much longer as any ever has. */
 #include "analysis/taint.h"
 #include "search/cost.h"
 #include "search/groups.h"
 #include "search/policy.h"
 
-/* Estimates have been seen to be off by this factor. */
+/* Estimates have been off by up to this factor for the jobs in bench/, on an H100. */
 static const double ESTIMATE_ERROR = 2;
 
 static bool is_harmless_on_any_data(const launch *l) {
@@ -24,6 +27,16 @@ bool can_rehearse(const region *r) {
 }
 
 bool is_doubtful(const search *s, const assembly *made) {
-  return made->moves_work && s->policy->times_doubtful_plans &&
-         ESTIMATE_ERROR * made->seconds > made->unfused_seconds;
+  double sure_gain = 0;
+  bool *is_fused = NEW(bool, made->groups.count);
+  for (int i = 0; i < made->plan.kernels.count; i++)
+    EACH (g, made->groups_of[i]) is_fused[*g] = true;
+  EACH (g, made->groups) {
+    if (!is_fused[g - made->groups.at]) continue;
+    double gain = seconds_apart(s, g->launches) - ESTIMATE_ERROR * g->seconds;
+    bool is_light =
+        g->parts.count == 1 && g->parts.at->light && (g->launches.count > 1 || !g->parts.at->tiled);
+    sure_gain += is_light ? MAX(gain, 0) : gain;
+  }
+  return s->policy->times_doubtful_plans && sure_gain < 0;
 }

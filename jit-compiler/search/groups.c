@@ -6,13 +6,17 @@
 #include "search/policy.h"
 #include "search/tiles/tiles.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum { SHORTEST_LOOP = 4, MOST_LOOP_TRIES = 3, MOST_CANDIDATES = 4 };
 /* Reading the same few bytes is no reason to run together. */
 enum { FEWEST_SHARED_BYTES = 1024 };
-/* The gain that an estimate must show, for a time loop and for a merge that moves or recomputes work. */
+/* The gain that an estimate must show, for a time loop and for a merge that moves or recomputes work. Both
+ * were fitted to the jobs in bench/ on an H100. */
 static const double LOOP_MARGIN = 1.1, MERGE_MARGIN = 1.05;
+/* And for a group that takes the workspace. CloverLeaf's were estimated to gain 1.2, and lost on an H200. */
+static const double WORKSPACE_MARGIN = 1.3;
 
 typedef struct grouping {
   search *s;
@@ -74,7 +78,7 @@ static bool must_run_between(const grouping *it, const group *g) {
   return false;
 }
 
-static bool recomputes(const group *g) {
+bool recomputes(const group *g) {
   EACH (it, g->parts)
     if (recomputes_cells(it->part)) return true;
   return false;
@@ -93,7 +97,7 @@ static int find_time_loop(grouping *it, int start) {
     }
     alternative apart = {.seconds = seconds_apart(it->s, run), .kernels = run.count};
     /* A short chain of maps is left to the merging below, which may add launches of other kinds to it. */
-    if (!it->s->policy->pays(&steps, apart, LOOP_MARGIN) ||
+    if (!it->s->policy->pays(&steps, apart, steps.workspace ? WORKSPACE_MARGIN : LOOP_MARGIN) ||
         (!recomputes(&steps) && run.count <= MOST_MERGED / 2) || must_run_between(it, &steps))
       return *LAST(run) - run.at[0] + 1 == run.count ? run.count : 1;
     adopt(it, &steps, steps.parts.count > 1 || run.count > MOST_MERGED / 2);
@@ -112,6 +116,9 @@ static refusal try_to_merge(grouping *it, const group *a, const group *b) {
   if (merged.launches.count > MOST_MERGED || it->sealed[a->launches.at[0] - it->first] ||
       it->sealed[b->launches.at[0] - it->first])
     return refusal_of("its group is as large as one kernel should be");
+  /* The shorter saves its own time at most, and as much again in what the longer need not move. */
+  if (2 * fmin(a->seconds, b->seconds) < it->s->policy->least_gain * (a->seconds + b->seconds))
+    return refusal_of(LITTLE_GAIN);
   if (must_run_between(it, &merged)) return refusal_of("another launch must run between them");
   refusal why = schedule_group(it->s, &merged, false);
   if (why.reason) return why;
@@ -160,6 +167,9 @@ static bool is_ready(const grouping *it, const group *g, const bool *done) {
 /* With a schedule, a lone launch can be coarsened or run beside others. That saves one launch at most. */
 static group with_own_schedule(search *s, const group *lone) {
   group planned = {.launches = lone->launches};
+  if (LAUNCH_SECONDS < s->policy->least_gain * lone->seconds &&
+      least_seconds(s, lone->launches.at[0]) > CLEAR_GAIN * lone->seconds)
+    return *lone;
   alternative apart = {.seconds = lone->seconds + LAUNCH_SECONDS, .kernels = 2};
   return !schedule_group(s, &planned, false).reason && planned.parts.count == 1 &&
                  s->policy->pays(&planned, apart, 1)
@@ -200,11 +210,30 @@ static void group_window(search *s, int first, int count, group_list *order) {
   add_in_running_order(&it, order);
 }
 
+/* Small gains add up where many groups share their code, so they are dropped only if all together are small.
+ */
+static group_list worth_their_code(search *s, group_list groups) {
+  double total = 0, small_gains = 0, *gains = NEW(double, groups.count);
+  EACH (g, groups) total += seconds_apart(s, g->launches);
+  double least = s->policy->least_gain * total;
+  EACH (g, groups) {
+    shrink_tiles(s, g);
+    double gain = gains[g - groups.at] = seconds_apart(s, g->launches) - g->seconds;
+    if (g->parts.count && gain < least) small_gains += fmax(gain, 0) + LAUNCH_SECONDS;
+  }
+  if (small_gains >= least) return groups;
+  group_list kept = {0};
+  EACH (g, groups)
+    if (gains[g - groups.at] < least)
+      add_as_recorded(s, g, refusal_of(LITTLE_GAIN), &kept);
+    else
+      PUSH(kept, *g);
+  return kept;
+}
+
 group_list find_groups(search *s) {
   group_list groups = {0};
   for (int first = 0; first < s->region->launches.count; first += WINDOW)
     group_window(s, first, MIN(WINDOW, s->region->launches.count - first), &groups);
-  if (s->hurried)
-    EACH (g, groups) hurry_tiles(s, g);
-  return groups;
+  return worth_their_code(s, groups);
 }

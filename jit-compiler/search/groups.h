@@ -8,10 +8,14 @@
 enum { WINDOW = 240 };
 /* Launches in one kernel, other than in a time loop or a long chain. */
 enum { MOST_MERGED = 40 };
+/* A lone launch is compiled again if its estimate comes down to this share. */
+#define CLEAR_GAIN 0.8
 
 /* In schedules.c. */
 
 group as_recorded(const search *s, int l);
+/* Adds each of the group's launches by itself, and notes why. */
+void add_as_recorded(search *s, const group *g, refusal why, group_list *to);
 double seconds_apart(const search *s, int_list launches);
 /* Fills in the group with the better of the searches' schedules. */
 refusal schedule_group(search *s, group *g, bool in_several_parts);
@@ -21,24 +25,28 @@ group_list back_off(search *s, const group *g, refusal why);
 
 /* In groups.c. Covers the region, in an order that keeps its dependences. */
 group_list find_groups(search *s);
+bool recomputes(const group *g);
 
 /* In kernels.c. */
 
 typedef struct assembly {
   plan plan;
   int_list *groups_of; /* for each kernel, those that have parts in it */
+  group_list groups;
+  int_list by_worth; /* the kernels, those of the groups that gain most first */
   double seconds, unfused_seconds;
-  bool moves_work; /* some part is not light */
 } assembly;
 
 /* May settle a lone launch's group anew. */
 assembly assemble_plan(search *s, group_list groups);
+/* Corrects the estimate by the registers that the driver has measured for a kernel; 0 if it has not. */
+bool pays_as_compiled(const search *s, assembly *made, int index, int registers);
 
 /* In reasons.c. Gives each pair of launches that a user may wonder about a refusal, if the plan keeps them
  * apart. */
 void explain_plan(search *s, const assembly *made, group_list groups);
 
-/* In doubt.c. Whether the plan should be timed against the recorded launches before it is trusted. */
+/* In doubt.c. Whether the plan could be slower than the recorded launches. */
 bool is_doubtful(const search *s, const assembly *made);
 bool can_rehearse(const region *r);
 

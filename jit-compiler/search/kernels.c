@@ -5,9 +5,10 @@
 #include "search/groups.h"
 #include "search/policy.h"
 
-/* A lone launch is compiled again if that takes off a fifth, or if it lasts no longer than so many launches
- * do. */
-static const double CLEAR_GAIN = 0.8, BRIEF_LAUNCHES = 8;
+#include <stdlib.h>
+
+/* Starting early hides a third of a launch (passes/overlap.c), which is 4% of one that lasts so many. */
+enum { BRIEF_LAUNCHES = 8 };
 
 /* A kernel in the making; with no parts, one recorded launch. */
 typedef struct bundle {
@@ -78,17 +79,19 @@ static void settle_lone_launch(search *s, bundle *lone, group *g, bool has_neigh
   lone->parts.at[0] = g->parts.at;
 }
 
-static void add_kernel(const search *s, assembly *made, const bundle *it, bool is_last, bool has_neighbours) {
+static void add_kernel(search *s, assembly *made, const bundle *it, bool is_last, bool has_neighbours) {
   kernel k = BLANK_KERNEL;
   if (!it->parts.count) made->seconds += unfused_seconds(s, k.recorded = it->launches.at[0]);
   EACH (one, it->parts) {
     PUSH(k.parts, (*one)->part);
     made->seconds += (*one)->seconds - (one == it->parts.at ? 0 : LAUNCH_SECONDS);
-    made->moves_work |= !(*one)->light;
   }
-  /* Starting where the kernel before ended finds that end of the buffers still in the cache. */
+  /* Starting where the kernel before ended finds that end of the buffers still in the cache. That may
+   * take code for both directions. */
   k.backward = made->plan.kernels.count && s->region->bytes > (int64_t)s->device->cache_bytes &&
                it->parts.count == 1 && it->parts.at[0]->tiled && !LAST(made->plan.kernels)->backward;
+  s->left_for_later |= s->hurried && k.backward;
+  k.backward &= !s->hurried;
   /* The first kernel waits for nothing, but starting early lets it share its code with later ones. */
   k.early = k.parts.count && s->overlaps_launches && has_neighbours;
   k.releases_next = k.early && !is_last;
@@ -96,9 +99,32 @@ static void add_kernel(const search *s, assembly *made, const bundle *it, bool i
   PUSH(made->plan.kernels, k);
 }
 
+typedef struct worth {
+  double gain;
+  int kernel;
+} worth;
+
+static int by_gain(const void *a, const void *b) {
+  const worth *first = a, *second = b;
+  return first->gain != second->gain ? first->gain < second->gain ? 1 : -1 : first->kernel - second->kernel;
+}
+
+static void rank_kernels(const search *s, assembly *made) {
+  int count = made->plan.kernels.count;
+  double *gains = NEW(double, made->groups.count);
+  EACH (g, made->groups) gains[g - made->groups.at] = seconds_apart(s, g->launches) - g->seconds;
+  worth *all = NEW(worth, count);
+  for (int i = 0; i < count; i++) {
+    all[i].kernel = i;
+    EACH (g, made->groups_of[i]) all[i].gain += gains[*g];
+  }
+  qsort(all, count, sizeof *all, by_gain);
+  for (int i = 0; i < count; i++) PUSH(made->by_worth, all[i].kernel);
+}
+
 assembly assemble_plan(search *s, group_list groups) {
   bundle_list bundles = {0};
-  assembly made = {.plan.region = s->region};
+  assembly made = {.plan.region = s->region, .groups = groups};
   EACH (g, groups) {
     add_group(s, &bundles, g, (int)(g - groups.at));
     made.plan.workspace = MAX(made.plan.workspace, g->workspace);
@@ -110,5 +136,27 @@ assembly assemble_plan(search *s, group_list groups) {
       settle_lone_launch(s, it, &groups.at[it->groups.at[0]], bundles.count > 1);
     add_kernel(s, &made, it, it == LAST(bundles), bundles.count > 1);
   }
+  rank_kernels(s, &made);
   return made;
+}
+
+bool pays_as_compiled(const search *s, assembly *made, int index, int registers) {
+  const kernel *k = &made->plan.kernels.at[index];
+  bool pays = true;
+  EACH (which, made->groups_of[index]) {
+    group *g = &made->groups.at[*which];
+    EACH (it, g->parts)
+      EACH (p, k->parts) {
+        if (*p != it->part || registers <= it->work.registers) continue;
+        double loss = -seconds_for(s, &it->work);
+        it->work.registers = registers;
+        loss += seconds_for(s, &it->work);
+        it->seconds += loss, g->seconds += loss, made->seconds += loss;
+        /* A kernel that starts early or beside others saves a launch that its own estimate leaves out. */
+        alternative apart = {.seconds = seconds_apart(s, g->launches) + LAUNCH_SECONDS,
+                             .kernels = g->launches.count + 1};
+        pays &= s->policy->pays(g, apart, 1);
+      }
+  }
+  return pays;
 }

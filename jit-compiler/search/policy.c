@@ -1,7 +1,5 @@
 #include "search/policy.h"
 
-#include <math.h>
-
 static bool is_faster(const group *fused, alternative apart, double factor) {
   return factor * fused->seconds < apart.seconds;
 }
@@ -11,8 +9,8 @@ static bool is_one_light_part(const group *g) { return g->parts.count == 1 && g-
 static const policy BY_COST = {.pays = is_faster,
                                .prefers = takes_less_time,
                                .settles_for = is_one_light_part,
-                               .hurried_seconds = 0.75,
-                               .patient_seconds = 8,
+                               /* Less than a timing can tell. */
+                               .least_gain = 0.01,
                                .tolerated_spill = 96,
                                /* More would cost more in occupancy than it saves. */
                                .sharers = 4,
@@ -29,8 +27,6 @@ static bool is_one_part(const group *g) { return g->parts.count == 1; }
 static const policy LARGEST_GROUPS = {.pays = saves_a_kernel,
                                       .prefers = has_fewer_parts,
                                       .settles_for = is_one_part,
-                                      .hurried_seconds = INFINITY,
-                                      .patient_seconds = INFINITY,
                                       .tolerated_spill = UINT32_MAX,
                                       .sharers = 1,
                                       .packs_heavy_parts = true};

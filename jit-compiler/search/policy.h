@@ -17,8 +17,7 @@ typedef struct policy {
   bool (*prefers)(const group *a, const group *b);
   /* Whether no other search need be asked. */
   bool (*settles_for)(const group *g);
-  /* The processor time that analysis and search may take for one region, in a hurry and otherwise. */
-  double hurried_seconds, patient_seconds;
+  double least_gain;        /* as a share of the time, for which anything is searched for or compiled */
   uint32_t tolerated_spill; /* bytes in each thread */
   int sharers;              /* a block may take one in so many bytes of a processor's shared memory */
   bool avoids_slow_barriers, packs_heavy_parts, recompiles_lone_launches, times_doubtful_plans;

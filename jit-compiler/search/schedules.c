@@ -11,6 +11,11 @@ group as_recorded(const search *s, int l) {
   return (group){.launches = {.at = CLONE(&l), .count = 1}, .seconds = unfused_seconds(s, l)};
 }
 
+void add_as_recorded(search *s, const group *g, refusal why, group_list *to) {
+  if (g->launches.count > 1) note_refusal(s, g->launches.at[0], *LAST(g->launches), why);
+  EACH (l, g->launches) PUSH(*to, as_recorded(s, *l));
+}
+
 double seconds_apart(const search *s, int_list launches) {
   double seconds = 0;
   EACH (l, launches) seconds += unfused_seconds(s, *l);
@@ -59,12 +64,23 @@ static verdict ask_blocks(search *s, group *g) {
 
 refusal schedule_in_blocks(search *s, group *g) { return ask_blocks(s, g).why; }
 
+/* Its dependences cross any border between blocks, unless a launch's threads work by rows. */
+static bool is_stencil(const region *r, const group *tiles) {
+  EACH (l, tiles->launches)
+    if (!is_pointwise(r->launches.at[*l].summary)) return false;
+  return recomputes(tiles);
+}
+
+static void poll(__attribute__((unused)) void *context) { scope_poll(); }
+
 refusal schedule_group(search *s, group *g, bool in_several_parts) {
   group tiles = *g, blocks = *g;
+  refusal late = attempt(poll, NULL);
+  if (late.reason) return late;
   verdict of_tiles = search_tiles(s, &tiles, in_several_parts);
   bool has_tiles = !of_tiles.why.reason;
   if (g->launches.count > MOST_MERGED ||
-      (has_tiles && (in_several_parts || s->policy->settles_for(&tiles)))) {
+      (has_tiles && (in_several_parts || s->policy->settles_for(&tiles) || is_stencil(s->region, &tiles)))) {
     if (has_tiles) *g = tiles;
     return of_tiles.why;
   }
@@ -79,13 +95,15 @@ group_list back_off(search *s, const group *g, refusal why) {
   group_list groups = {0};
   group again = {.launches = g->launches, .back_offs = g->back_offs + 1};
   alternative apart = {.seconds = seconds_apart(s, g->launches), .kernels = g->launches.count};
-  if (g->back_offs < MOST_BACK_OFFS &&
+  bool is_over_budget = !strcmp(why.reason, TOO_MUCH_CODE) || !strcmp(why.reason, OUT_OF_TIME);
+  s->left_for_later |= is_over_budget;
+  if (!is_over_budget && g->back_offs < MOST_BACK_OFFS &&
       !schedule_group(s, &again, g->parts.count > 1 || g->launches.count > MOST_MERGED / 2).reason &&
       s->policy->pays(&again, apart, 1)) {
+    shrink_tiles(s, &again);
     PUSH(groups, again);
     return groups;
   }
-  note_refusal(s, g->launches.at[0], *LAST(g->launches), why);
-  EACH (l, g->launches) PUSH(groups, as_recorded(s, *l));
+  add_as_recorded(s, g, why, &groups);
   return groups;
 }

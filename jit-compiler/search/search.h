@@ -6,11 +6,13 @@
 #define KFUSE_JIT_SEARCH_SEARCH_H
 
 #include "plan/variant.h"
+#include "search/budget.h"
 
 typedef struct search {
   const region *region;
   const kf_device_info *device;
   const struct policy *policy;
+  const budget *budget;
   uint64_t workspace_limit;
   bool hurried;           /* somebody is waiting */
   bool overlaps_launches; /* the device can start a kernel early */
@@ -18,16 +20,28 @@ typedef struct search {
   bool left_for_later; /* anything, because of the hurry */
 } search;
 
+/* What a kernel asks of the device. */
+typedef struct workload {
+  double blocks;
+  int threads, registers, shared;
+  double work;        /* instructions in each thread */
+  double waits;       /* times that a thread waits for memory, one after another */
+  double barriers;    /* in each thread */
+  double bytes;       /* to and from device memory, if nothing were cached */
+  double cache_bytes; /* through the last cache, halos and wasted sectors included */
+  int steps;          /* a block does all this so many times, bar `bytes`; 0 for once */
+} workload;
+
 /* A part, with what the search expects of it. */
 typedef struct candidate {
   const part *part;
   int_list launches;
   double seconds;
+  workload work;
   int words;  /* of parameters, at most */
   bool light; /* it needs so few registers that it can share a kernel with any other such part */
-  /* From the tile search, which may shape it anew with less code. */
-  const struct tiled_part *tiled;
   int instructions;
+  const struct tiled_part *tiled; /* from the tile search, which may shape it anew with less code */
 } candidate;
 
 /* With no parts, it is one launch that runs as it was recorded. */
@@ -59,8 +73,16 @@ typedef struct verdict {
  */
 verdict search_tiles(search *s, group *g, bool in_several_parts);
 verdict search_blocks(search *s, group *g);
-/* Gives large tiles smaller patches, which compile much sooner. */
-void hurry_tiles(search *s, group *g);
+/* Gives tiles that are too large for the budget or the hurry smaller patches, which compile much sooner. */
+void shrink_tiles(search *s, group *g);
+
+static inline bool has_loop_around_a_site(const summary *s) {
+  EACH (it, s->sites)
+    if (block_depth(s->flow, it->block) > 0) return true;
+  return false;
+}
+/* Whether each thread works alone, on a fixed number of elements. */
+static inline bool is_pointwise(const summary *s) { return !s->flow->rigid && !has_loop_around_a_site(s); }
 
 static inline void note_refusal(search *s, int first, int second, refusal why) {
   PUSH(s->refusals,
@@ -68,6 +90,8 @@ static inline void note_refusal(search *s, int first, int second, refusal why) {
 }
 
 #define NO_GAIN "fused, they would be no faster"
+#define LITTLE_GAIN "fusing them would save too little of the time to be worth its code"
+#define TOO_MUCH_CODE "compiling it would take longer than planning is allowed"
 #define TOO_MANY_PARAMETERS "together they have more parameters than a kernel can take"
 /* The rest is left for what lowering adds. */
 enum { MOST_PLANNED_WORDS = KFJIT_MAX_WORDS * 3 / 4 };

@@ -21,7 +21,7 @@ static kf_status describe(uint32_t ordinal, kf_device_info *info) {
   KF_TRY(CUDA(cuDeviceTotalMem, &memory, device));
   KF_TRY(CUDA(cuDriverGetVersion, &version));
 
-  uint32_t major, minor, cache, clock_khz, memory_khz, bus_bits;
+  uint32_t major, minor, cache, clock_khz, memory_khz, bus_bits, double_ratio;
   const struct {
     CUdevice_attribute attribute;
     uint32_t *value;
@@ -35,7 +35,8 @@ static kf_status describe(uint32_t ordinal, kf_device_info *info) {
                 {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, &cache},
                 {CU_DEVICE_ATTRIBUTE_CLOCK_RATE, &clock_khz},
                 {CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, &memory_khz},
-                {CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, &bus_bits}};
+                {CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, &bus_bits},
+                {CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO, &double_ratio}};
   for (size_t i = 0; i < KF_COUNT(wanted); i++)
     KF_TRY(CUDA(cuDeviceGetAttribute, (int *)wanted[i].value, wanted[i].attribute, device));
 
@@ -44,6 +45,7 @@ static kf_status describe(uint32_t ordinal, kf_device_info *info) {
   info->driver_version = (uint32_t)version;
   info->cache_bytes = cache;
   info->memory_bytes = memory;
+  info->double_ratio = (uint16_t)double_ratio;
   info->clock_hertz = 1e3 * clock_khz;
   info->bytes_per_second = 2 * 1e3 * memory_khz * bus_bits / 8; /* two transfers a cycle */
   return KF_OK;

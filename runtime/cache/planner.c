@@ -117,6 +117,7 @@ static kf_status compile(kf_device *device, const plan_query *query, cached_plan
   kfjit_options options = {.always = query->always,
                            .specialize = entry->specialized,
                            .hurried = query->hurried,
+                           .in_background = query->cancelled != NULL,
                            .workspace_limit = query->workspace_limit,
                            .cancelled = query->cancelled,
                            .dump = *device->settings.dump_folder ? dump : NULL,

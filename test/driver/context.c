@@ -96,6 +96,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
       [CU_DEVICE_ATTRIBUTE_CLOCK_RATE] = 1980000,
       [CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE] = 2619000,
       [CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH] = 5120,
+      [CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO] = 2,
       [CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED] = 1};
   *value = attribute == CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS ? !getenv("STAND_IN_EXCLUSIVE_MANAGED")
                                                                       : attributes[attribute];

@@ -18,10 +18,13 @@ enum {
   ALWAYS,
   SPECIALIZE,
   HURRIED,
+  BACKGROUND,
   NO_CODE,
   TARGET,
   ARCHITECTURE,
-  DRIVER
+  DRIVER,
+  DOUBLE_RATIO,
+  NO_RATES
 };
 
 typedef struct request {
@@ -44,12 +47,17 @@ static error_t parse_option(int key, char *argument, struct argp_state *state) {
   case ALWAYS: input->options.always = true; return 0;
   case SPECIALIZE: input->options.specialize = true; return 0;
   case HURRIED: input->options.hurried = true; return 0;
+  case BACKGROUND: input->options.in_background = true; return 0;
   case NO_CODE: input->skips_code = true; return 0;
   case TARGET: (void)snprintf(input->device.target, sizeof input->device.target, "%s", argument); return 0;
   case ARCHITECTURE:
     input->device.compute_capability = strtoul(argument + strspn(argument, "sm_"), NULL, 10);
     return 0;
   case DRIVER: input->device.driver_version = strtoul(argument, NULL, 10); return 0;
+  case DOUBLE_RATIO: input->device.double_ratio = (uint16_t)strtoul(argument, NULL, 10); return 0;
+  case NO_RATES:
+    input->device.bytes_per_second = input->device.clock_hertz = input->device.double_ratio = 0;
+    return 0;
   case ARGP_KEY_ARG: input->path = argument; return state->arg_num ? ARGP_ERR_UNKNOWN : 0;
   case ARGP_KEY_END:
     if (!input->action) argp_error(state, "give one of --pass, --print, --fuse and --lower");
@@ -125,10 +133,14 @@ int main(int argc, char **argv) {
       {"always", ALWAYS, NULL, 0, "fuse without weighing cost", 0},
       {"specialize", SPECIALIZE, NULL, 0, "compile sizes in", 0},
       {"hurried", HURRIED, NULL, 0, "make the plan that a first call gets", 0},
+      {"background", BACKGROUND, NULL, 0, "plan with the budget of a background job", 0},
       {"no-code", NO_CODE, NULL, 0, "plan and check, but generate no code", 0},
       {"target", TARGET, "NAME", 0, "nvptx (the default) or host", 0},
       {"arch", ARCHITECTURE, "sm_NN", 0, "the GPU (default: sm_90)", 0},
       {"driver", DRIVER, "VERSION", 0, "its driver (default: 13000, for CUDA 13.0)", 0},
+      {"double-ratio", DOUBLE_RATIO, "N", 0, "how many times slower its doubles are than floats (default: 2)",
+       0},
+      {"no-rates", NO_RATES, NULL, 0, "as if its driver reported no bandwidth, clock or such ratio", 0},
       {0}};
   static const struct argp command = {.options = accepted,
                                       .parser = parse_option,

@@ -36,26 +36,24 @@ static void add_launch(trial *t, int_list placed, int l) {
   if (try_to_add(d, as_resident(d, l), &why)) return;
   /* A short phase keeps its data in registers. A long one would not, so attaching comes before it. */
   enum { SHORT_PHASE, ATTACHED, LONG_PHASE };
+  /* Under a pointwise anchor all ways put a virtual thread into the same block, so the first decides. */
+  bool is_decided = false, tries_all = !is_pointwise(d->anchor);
   for (int way = SHORT_PHASE; way <= LONG_PHASE; way++)
     EACH (leader, placed)
       EACH (use, r->launches.at[l].uses) {
-        if (!usage_of(&r->launches.at[*leader], use->buffer)) continue;
+        if (is_decided || (way == ATTACHED && !tries_all) || !usage_of(&r->launches.at[*leader], use->buffer))
+          continue;
         member_list candidates = (way == ATTACHED ? as_attached : as_phase)(d, l, *leader, use->buffer);
         if (way != ATTACHED && candidates.count &&
             (candidates.at->piece->repeats > MOST_SHORT_PHASE) != (way == LONG_PHASE))
           continue;
         if (try_to_add(d, candidates, &why)) return;
+        is_decided = candidates.count && !tries_all;
       }
   if (why.reason) t->progress = NO_ORDER;
   refuse_over(why.buffer, why.reason                               ? why.reason
                           : r->launches.at[l].summary->flow->rigid ? "each needs its own shape of block"
                                                                    : "their threads cannot be matched up");
-}
-
-static bool has_loop_around_a_site(const summary *s) {
-  EACH (it, s->sites)
-    if (block_depth(s->flow, it->block) > 0) return true;
-  return false;
 }
 
 /* The anchor is the launch that is least free to follow others, and of those the largest. */

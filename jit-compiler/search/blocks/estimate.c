@@ -78,7 +78,10 @@ static void add_instance(const block_draft *d, const instance *it, workload *wor
   int in_flight = it->host == NONE && (is_resident(of) ? unrolled : of->repeats <= MOST_UNROLLED_REPEATS)
                       ? WARP
                       : USUAL_UNROLLING;
-  work->work += runs * ((unrolled ? UNROLLED_WORK : 1) * v->slice->work + GUARD_WORK);
+  /* Unrolling saves no arithmetic. */
+  slice units = {.doubles = v->slice->doubles, .specials = v->slice->specials};
+  work->work += runs * (fmax((unrolled ? UNROLLED_WORK : 1) * v->slice->work, work_of(d->s->device, &units)) +
+                        GUARD_WORK);
   work->barriers += it->barrier == TEAM_BLOCK;
   for (int i = 0; i < l->summary->sites.count; i++) {
     const site *s = &l->summary->sites.at[i];
@@ -113,9 +116,10 @@ void estimate_blocks(const block_draft *d, int back_offs, candidate *it) {
   const search *s = d->s;
   workload work = {.blocks = (double)part_blocks(d->part),
                    .threads = part_threads(d->part),
-                   .registers = USUAL_REGISTERS,
                    .shared = part_shared_bytes(s->region, d->part),
                    .work = PROLOGUE_WORK};
+  EACH (l, it->launches)
+    work.registers = MAX(work.registers, MAX(registers_of(&s->region->launches.at[*l]), USUAL_REGISTERS));
   EACH (a, d->part->arrays) {
     int words = a->bytes / 4;
     if (!a->shared && words > 2) work.registers += (int)(words * LIVE_SHARE);
@@ -127,6 +131,6 @@ void estimate_blocks(const block_draft *d, int back_offs, candidate *it) {
   int64_t each = ceil_divide(part_blocks(d->part), s->device->processors);
   if (!back_offs && each <= resident_blocks(s->device, work.threads, work.registers, work.shared))
     d->part->resident = (int)each;
-  it->seconds = seconds_for(s, &work);
+  it->work = work, it->seconds = seconds_for(s, &work);
   if (isinf(it->seconds)) refuse("together they need more registers or shared memory than a block can have");
 }

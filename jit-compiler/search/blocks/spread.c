@@ -42,6 +42,7 @@ member_list as_resident(const block_draft *d, int l) {
 typedef struct followers {
   isl_map *threads; /* NULL if there is no such site */
   int cut;
+  interval bytes; /* of their buffer, that they reach there */
 } followers;
 
 typedef struct deal {
@@ -84,14 +85,20 @@ static isl_map *find_thread_of_element(const summary *s, int cut, isl_map *eleme
              : NULL;
 }
 
+static interval bytes_reached(const launch *l, const site *s) {
+  return (interval){s->extent.low + l->fields[s->field].offset, s->extent.high + l->fields[s->field].offset};
+}
+
 static followers followers_in(const region *r, const launch *l, int b) {
   if (l->summary->flow->rigid) return (followers){.cut = NONE};
   followers found = {.cut = REMEMBERED(find_cut(r, l), (intptr_t)l)};
   EACH (s, l->summary->sites)
     if (!found.threads && site_buffer(l, s) == b && s->offset &&
-        l->summary->flow->blocks.at[s->block].loop == found.cut)
+        l->summary->flow->blocks.at[s->block].loop == found.cut) {
       found.threads = REMEMBERED(find_thread_of_element(l->summary, found.cut, first_element(r, l, s)),
                                  (intptr_t)first_element(r, l, s), found.cut);
+      found.bytes = bytes_reached(l, s);
+    }
   return found;
 }
 
@@ -109,7 +116,8 @@ member_list as_phase(const block_draft *d, int l, int leader, int b) {
   member_list found = {0};
   EACH (leading, d->members)
     EACH (s, leading->piece->summary->sites)
-      if (by.threads && leading->launch == leader && site_buffer(launch_of(d, leading), s) == b && s->offset)
+      if (by.threads && leading->launch == leader && site_buffer(launch_of(d, leading), s) == b &&
+          s->offset && intervals_meet(by.bytes, bytes_reached(launch_of(d, leading), s)))
         reached = map_or(reached, elements_at(d, leading, s));
   if (!reached) return found;
   deal phase = dealt(map_then(visits_of_thread(), reached), by);
@@ -137,7 +145,7 @@ member_list as_attached(const block_draft *d, int l, int leader, int b) {
   EACH (leading, d->members)
     EACH (s, leading->piece->summary->sites) {
       if (leading->launch != leader || site_buffer(launch_of(d, leading), s) != b ||
-          !can_attach(leading, s, l))
+          !can_attach(leading, s, l) || !intervals_meet(by.bytes, bytes_reached(launch_of(d, leading), s)))
         continue;
       deal attached = dealt(map_then(map_keeping(REPEAT, VISIT, REPEAT), elements_at(d, leading, s)), by);
       if (!attached.elements || attached.piece.repeats > MOST_UNROLLED_REPEATS ||

@@ -5,31 +5,60 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { SPARE_REGISTERS = 28, SECTOR_BYTES = 32 };
+/* Registers beside the patch, and how many of those a cell has for its own values. */
+enum { SPARE_REGISTERS = 28, SPARE_HELD_WORDS = 10 };
+enum { SECTOR_BYTES = 32 };
 /* Instructions for each cell: in each stage, for a stage's condition, near the boundary, and for each array.
  */
 enum { STAGE_SIZE = 6, CONDITION_WORK = 3, BOUNDARY_WORK = 2, ARRAY_SIZE = 12 };
 /* Instructions for each thread: to find its patch, and in each step. */
 enum { PROLOGUE_WORK = 30, STEP_WORK = 5 };
 /* For each word that is traded. Shuffles and shared memory serve fewer lanes than arithmetic does. */
-enum { SHUFFLE_WORK = 2, SHARED_WORK = 4 };
+enum { SHUFFLE_WORK = 2, SHARED_WORK = 4, SELECT_WORK = 2 };
 /* Near the boundary, a stencil holds at least so many words for each cell: its conditions and the old cells.
  */
 static const double STENCIL_WORDS = 2.4;
 /* A larger patch must earn its compile time: the largest, by this share. */
 static const double COMPILE_PENALTY = 0.03;
 
-static void add_stage(const region *r, const tiled_part *t, int n, interval *lives, demands *d) {
+/* A site with several taps selects among them, a word at a time. */
+static int selections_in(const summary *s, const variant *v) {
+  int words = 0;
+  for (int i = 0; v->slice && i < s->sites.count; i++)
+    words += MAX(v->taps[i].count - 1, 0) * (int)ceil_divide(s->sites.at[i].size, sizeof(uint32_t));
+  return words;
+}
+
+/* Whether the stage's ghosts take more than STENCIL_WORDS leaves for them: they have several words each,
+ * share no face with the cell, or lie beyond the next. */
+static bool has_many_ghosts(const region *r, const part *p, const stage *s) {
+  EACH (t, s->taps) {
+    int steps = 0;
+    for (int axis = 0; axis < AXES; axis++) steps += abs(tap_distance(p, t->tap, axis));
+    const array *a = cell_array(p, t->buffer);
+    if (a->written && steps * value_words(r, a) > 1) return true;
+  }
+  return false;
+}
+
+static void add_stage(const search *of_search, const tiled_part *t, int n, interval *lives, demands *d) {
+  const region *r = of_search->region;
   const part *p = &t->part;
   const stage *s = &t->stages.at[n];
   const slice *inside = s->interior->slice, *whole = s->whole->slice;
   const piece *of = &s->piece->piece;
-  int size = (inside ? inside->size : 0) + whole->size + STAGE_SIZE;
-  d->work += inside ? inside->work + (s->interior->condition ? CONDITION_WORK : 0) : 0;
-  d->boundary_work += whole->work + BOUNDARY_WORK;
+  int selected = selections_in(of->summary, s->interior),
+      selected_at_boundary = selections_in(of->summary, s->whole),
+      size = (inside ? inside->size : 0) + whole->size + selected + selected_at_boundary + STAGE_SIZE;
+  d->work += inside ? work_of(of_search->device, inside) + SELECT_WORK * selected +
+                          (s->interior->condition ? CONDITION_WORK : 0)
+                    : 0;
+  d->boundary_work += work_of(of_search->device, whole) + SELECT_WORK * selected_at_boundary + BOUNDARY_WORK;
+  d->held_words = MAX(d->held_words, whole->held_words);
   d->unrolled_size += size;
   if (n < t->loop.end || n >= t->loop.first + t->loop.turns * (t->loop.end - t->loop.first)) d->size += size;
   double traded[AXES] = {0};
+  bool is_wide = has_many_ghosts(r, p, s);
   EACH (a, p->arrays) {
     margin reach = {0};
     EACH (tapped, s->taps)
@@ -44,6 +73,7 @@ static void add_stage(const region *r, const tiled_part *t, int n, interval *liv
   for (int axis = 0; axis < AXES; axis++) {
     d->traded[axis] += traded[axis];
     d->most_traded[axis] = fmax(d->most_traded[axis], traded[axis]);
+    if (is_wide) d->wide_traded[axis] = fmax(d->wide_traded[axis], traded[axis]);
     d->trades[axis] += traded[axis] > 0;
   }
   EACH (at, of->summary->sites)
@@ -66,11 +96,12 @@ static void add_buffer(const region *r, const tiled_part *t, int b, demands *d) 
               (a && has_marks(a) ? extent / r->buffers.at[b].unit : 0);
 }
 
-demands measure_demands(const region *r, tiled_part *t) {
+demands measure_demands(const search *s, tiled_part *t) {
+  const region *r = s->region;
   const part *p = &t->part;
   demands d = {.carried_words = skew_stages(r, t), .widest_cell = 1};
   interval *lives = NEW(interval, p->arrays.count);
-  for (int n = 0; n < t->stages.count; n++) add_stage(r, t, n, lives, &d);
+  for (int n = 0; n < t->stages.count; n++) add_stage(s, t, n, lives, &d);
   /* Counted between stages, where a buffer's last use has made room for another's first. */
   for (int n = 0; n <= t->stages.count; n++) {
     int words = 0;
@@ -134,7 +165,12 @@ static double interior_share(const tiled_part *t) {
 
 int registers_for(const tiled_part *t, const demands *d) {
   const part *p = &t->part;
-  return SPARE_REGISTERS + (int)(patch_cells(p) * fmax(d->live_words, has_halo(t) ? STENCIL_WORDS : 1)) +
+  double ghosts = 0;
+  for (int axis = 0; axis < AXES; axis++)
+    if (!is_swept(p, axis)) ghosts += d->wide_traded[axis] * patch_cells(p) / p->along[axis].patch;
+  return SPARE_REGISTERS + MAX(d->held_words - SPARE_HELD_WORDS, 0) +
+         (int)fmax(patch_cells(p) * d->live_words + ghosts,
+                   patch_cells(p) * (has_halo(t) ? STENCIL_WORDS : 1)) +
          (p->sweep.rows ? patch_cells(p) / p->along[p->axes - 1].patch * d->carried_words * 3 / 2 : 0);
 }
 

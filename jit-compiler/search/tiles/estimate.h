@@ -14,6 +14,8 @@ typedef struct demands {
   int size, unrolled_size;
   int carried_words;        /* in a sweep */
   int live_words;           /* registers */
+  int held_words;           /* by one cell while it is computed */
+  double wide_traded[AXES]; /* as `most_traded`, for stages that have many ghosts */
   double traded[AXES];      /* words that cross a face of the patch, for each of its cells */
   double most_traded[AXES]; /* in one stage */
   double trades[AXES];      /* stages that need a neighbour along the axis */
@@ -23,7 +25,7 @@ typedef struct demands {
 } demands;
 
 /* Also skews its stages for a sweep. */
-demands measure_demands(const region *r, tiled_part *t);
+demands measure_demands(const search *s, tiled_part *t);
 
 /* These three are for the shape that the part now has. */
 int registers_for(const tiled_part *t, const demands *d);

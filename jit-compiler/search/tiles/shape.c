@@ -53,6 +53,7 @@ static bool set_shape(tiled_part *t, shape it) {
 static void consider(shaping *best, shape it) {
   if (!set_shape(&best->t, it) || instructions_for(&best->t, &best->demands) > best->most_instructions)
     return;
+  scope_count_work(1);
   workload work;
   double seconds = estimate_tiles(best->s, &best->t, &best->demands, best->back_offs, &work);
   if (seconds < best->seconds) best->seconds = seconds, best->shape = it, best->work = work;
@@ -122,14 +123,30 @@ static part *finish_part(const tiled_part *t) {
   return p;
 }
 
+/* A time loop asks again and again about parts that differ only in their turns. */
+static shape **known_shape(const shaping *it) {
+  number_list key = {0};
+  const int64_t facts[] = {(intptr_t)it->t.frame, it->back_offs, it->most_instructions};
+  for (size_t i = 0; i < KF_COUNT(facts); i++) PUSH(key, facts[i]);
+  EACH (l, it->t.launches) PUSH(key, it->s->region->launches.at[*l].kind);
+  EACH (a, it->t.part.arrays) {
+    const int64_t uses[] = {a->buffer, a->load, a->store, a->source != a->target, has_marks(a)};
+    for (size_t i = 0; i < KF_COUNT(uses); i++) PUSH(key, uses[i]);
+  }
+  return (shape **)memo_slot(__func__, key.at, key.count);
+}
+
 candidate shape_part(const search *s, const tiled_part *t, int back_offs, int most_instructions) {
   shaping best = {
       .s = s, .t = *t, .back_offs = back_offs, .most_instructions = most_instructions, .seconds = INFINITY};
   part *own = &best.t.part;
   own->arrays.at = scope_copy(own->arrays.at, own->arrays.count * sizeof(array));
   own->instances.at = scope_copy(own->instances.at, own->instances.count * sizeof(instance));
-  best.demands = measure_demands(s->region, &best.t);
-  for (size_t i = 0; i < KF_COUNT(THREAD_SHAPES); i++) consider_patches(&best, THREAD_SHAPES[i]);
+  best.demands = measure_demands(s, &best.t);
+  shape **known = known_shape(&best);
+  for (size_t i = 0; !*known && i < KF_COUNT(THREAD_SHAPES); i++) consider_patches(&best, THREAD_SHAPES[i]);
+  if (!*known) *known = CLONE(&best.shape);
+  if (isinf(best.seconds) && (*known)->threads[0]) consider(&best, **known);
   if (isinf(best.seconds)) return (candidate){0};
   set_shape(&best.t, best.shape);
   const workload *work = &best.work;
@@ -140,6 +157,7 @@ candidate shape_part(const search *s, const tiled_part *t, int back_offs, int mo
   /* Each axis has bounds and an interior, and each buffer an address and its pitches. */
   candidate it = {.launches = t->launches,
                   .seconds = best.seconds,
+                  .work = *work,
                   .tiled = t,
                   .instructions = instructions_for(&best.t, &best.demands),
                   .words = 4 * (own->axes + 1) + t->frame->layouts.count * (own->axes + 1),

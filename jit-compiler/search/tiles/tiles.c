@@ -13,12 +13,22 @@ enum { LONGEST_PERIOD = 48, MOST_WORSE_CUTS = 3, FINELY_COUNTED_PARTS = 12 };
 enum { MOST_HURRIED_INSTRUCTIONS = 2400, MOST_HURRIED_LOSS = 3 };
 /* A time loop has up to three kernels: one for each way that it moves its buffers, and one for the end. */
 enum { MOST_DISTINCT_KERNELS = 3 };
+/* In a loop of at least so many parts, each distinct kernel must earn its compile time by this share, which
+ * is less than the estimate can tell apart. */
+enum { LONG_LOOP_PARTS = 9 };
+static const double KERNEL_PENALTY = 0.02;
+/* The first parts of a loop differ from the later ones by less than this. */
+static const double HOPELESS = 1.05;
+/* Limits on the ways to cut one turn that are tried. */
+enum { MOST_PARTS_IN_TURN = 3, MOST_PHASES = 8 };
 
 typedef struct cutting {
   const search *s;
   const frame *frame;
   group *group;
   int_list ends; /* of the parts, in launches */
+  int period;
+  double to_beat; /* seconds */
 } cutting;
 
 static bool stages_are_alike(const region *r, const tiled_part *t, int a, int b) {
@@ -68,12 +78,20 @@ static void cut_into_parts(void *context) {
   const region *r = c->s->region;
   whereabouts *now = all_at_home(c->s, c->frame, c->group);
   for (int i = 0; i < c->ends.count; i++) {
+    scope_poll();
     tiled_part *t = new_part(c, i ? c->ends.at[i - 1] : 0, c->ends.at[i]);
     add_arrays(r, t);
     find_halo(r, t);
     place_arrays(now, t);
     t->loop = find_loop(r, t);
     add_part(c, t);
+    /* The rest of a loop goes as its first turns do, so a cut that is far behind by then is given up. */
+    double expected = c->group->seconds * c->group->launches.count / c->ends.at[i];
+    if (i < 2 || c->ends.at[i] < 2 * c->period || 2 * c->ends.at[i] > c->group->launches.count ||
+        expected < HOPELESS * c->to_beat)
+      continue;
+    c->group->seconds = expected;
+    refuse(NO_GAIN);
   }
   tiled_part *copy = new_part(c, 0, 0);
   add_returning_arrays(now, copy);
@@ -107,47 +125,92 @@ static int_list even_cuts(int launches, way_to_cut way, int parts) {
   return ends;
 }
 
+/* So many parts in each period, the first of which starts at `phase`. */
+static int_list periodic_cuts(int launches, int period, int phase, int parts) {
+  int_list ends = {0};
+  for (int i = -parts, end = 0; end < launches; i++)
+    if ((end = phase + (int)ceil_divide((int64_t)i * period, parts)) > 0) PUSH(ends, MIN(end, launches));
+  return ends;
+}
+
+/* The parts that need code of their own. */
+static int_list distinct_parts(const region *r, const group *g) {
+  int_list distinct = {0};
+  EACH (it, g->parts) {
+    bool is_new = true;
+    EACH (other, distinct) is_new = is_new && !parts_are_alike(r, g->parts.at[*other].part, it->part);
+    if (is_new) PUSH(distinct, (int)(it - g->parts.at));
+  }
+  return distinct;
+}
+
 typedef struct trial {
   search *s;
   group *group;
   bool in_several_parts;
   verdict so_far;
+  const frame *frame;
+  int period;
+  group best;
+  double penalty; /* that is part of its seconds */
 } trial;
 
-static void try_cuts(trial *t, const frame *f, way_to_cut way, group *best) {
+/* Returns the estimate, which is infinite if the parts do not fit. */
+static double try_cuts(trial *t, int_list ends) {
+  group cut = {.launches = t->group->launches, .back_offs = t->group->back_offs};
+  refusal why =
+      attempt(cut_into_parts, &(cutting){.s = t->s,
+                                         .frame = t->frame,
+                                         .group = &cut,
+                                         .ends = ends,
+                                         .period = t->period,
+                                         .to_beat = t->best.parts.count ? t->best.seconds : INFINITY});
+  if (why.reason) {
+    t->so_far.why = why;
+    return t->best.parts.count && cut.seconds > t->best.seconds ? cut.seconds : INFINITY;
+  }
+  double seconds = cut.seconds,
+         penalty = cut.parts.count < LONG_LOOP_PARTS
+                       ? 0
+                       : KERNEL_PENALTY * distinct_parts(t->s->region, &cut).count * seconds;
+  cut.seconds += penalty;
+  if (!t->best.parts.count || t->s->policy->prefers(&cut, &t->best)) t->best = cut, t->penalty = penalty;
+  return seconds;
+}
+
+static void try_even_cuts(trial *t, way_to_cut way) {
   int most = t->in_several_parts ? way.count / way.grain : 1;
   double fastest = INFINITY;
-  for (int parts = 1, worse = 0; parts <= most && worse < MOST_WORSE_CUTS;
-       parts += parts < FINELY_COUNTED_PARTS ? 1 : 2 * (parts / FINELY_COUNTED_PARTS)) {
-    group cut = {.launches = t->group->launches, .back_offs = t->group->back_offs};
-    refusal why = attempt(
-        cut_into_parts,
-        &(cutting){.s = t->s, .frame = f, .group = &cut, .ends = even_cuts(cut.launches.count, way, parts)});
-    if (why.reason) {
-      t->so_far.why = why;
-      continue;
-    }
-    if (!best->parts.count || t->s->policy->prefers(&cut, best)) *best = cut;
-    worse = cut.seconds < fastest ? 0 : worse + 1;
-    fastest = fmin(fastest, cut.seconds);
+  for (int parts = 1, next = 1, worse = 0; parts <= most && worse < MOST_WORSE_CUTS; parts++) {
+    /* Parts of equal depth share their code, so those counts are never left out. */
+    if (parts != next && most % parts) continue;
+    double seconds = try_cuts(t, even_cuts(t->group->launches.count, way, parts));
+    if (parts != next) continue;
+    next += parts < FINELY_COUNTED_PARTS ? 1 : 2 * (parts / FINELY_COUNTED_PARTS);
+    if (!isinf(seconds)) worse = seconds < fastest ? 0 : worse + 1;
+    fastest = fmin(fastest, seconds);
   }
 }
 
 static void find_schedule(void *context) {
   trial *t = context;
-  int_list launches = t->group->launches;
-  const frame *f = find_frame(t->s->region, launches, &t->so_far);
+  int count = t->group->launches.count, period = t->period = launch_period(t->s->region, t->group->launches);
+  t->frame = find_frame(t->s->region, t->group->launches, &t->so_far);
   t->so_far.progress = NO_ROOM_OR_GAIN;
+  try_even_cuts(t, (way_to_cut){.count = count, .grain = period});
   /* Whole periods share their code. Where parts must be shallow, finer cuts are worth more code, and so is a
-   * last launch on its own, which needs no shadow. */
-  const way_to_cut ways[] = {{.count = launches.count, .grain = launch_period(t->s->region, launches)},
-                             {.count = launches.count, .grain = 1},
-                             {.count = launches.count - 1, .grain = 1}};
-  group best = {0};
-  for (size_t i = 0; i < (t->in_several_parts && f->base.axes == AXES ? KF_COUNT(ways) : 1); i++)
-    try_cuts(t, f, ways[i], &best);
-  if (!best.parts.count) refuse_over(t->so_far.why.buffer, t->so_far.why.reason);
-  *t->group = best;
+   * last launch on its own, which needs no shadow. A long loop of many kernels takes the same cuts in each
+   * turn. */
+  bool is_shallow = t->in_several_parts && t->frame->base.axes == AXES,
+       cuts_each_turn = period > 2 && count >= LONG_LOOP_PARTS * period;
+  for (int parts = 1; is_shallow && cuts_each_turn && parts <= MIN(period / 2, MOST_PARTS_IN_TURN); parts++)
+    for (int phase = parts == 1; phase < MIN(period, MOST_PHASES); phase++)
+      try_cuts(t, periodic_cuts(count, period, phase, parts));
+  for (int last = 0; is_shallow && !cuts_each_turn && last < 2; last++)
+    try_even_cuts(t, (way_to_cut){.count = count - last, .grain = 1});
+  if (!t->best.parts.count) refuse_over(t->so_far.why.buffer, t->so_far.why.reason);
+  *t->group = t->best;
+  t->group->seconds -= t->penalty;
 }
 
 verdict search_tiles(search *s, group *g, bool in_several_parts) {
@@ -157,12 +220,17 @@ verdict search_tiles(search *s, group *g, bool in_several_parts) {
   return t.so_far;
 }
 
-void hurry_tiles(search *s, group *g) {
-  int most = MOST_HURRIED_INSTRUCTIONS / MIN(MAX(g->parts.count, 1), MOST_DISTINCT_KERNELS);
+void shrink_tiles(search *s, group *g) {
+  int_list distinct = distinct_parts(s->region, g);
+  int instructions = 0, allowed = s->hurried ? MOST_HURRIED_INSTRUCTIONS : s->budget->instructions;
+  EACH (one, distinct) instructions += g->parts.at[*one].instructions;
+  int kernels = MIN(distinct.count, MOST_DISTINCT_KERNELS);
+  if (instructions <= allowed) return;
   EACH (it, g->parts) {
-    if (!it->tiled || it->instructions <= most) continue;
-    candidate smaller = shape_part(s, it->tiled, g->back_offs, most);
+    if (!it->tiled || it->instructions <= allowed / kernels) continue;
+    candidate smaller = shape_part(s, it->tiled, g->back_offs, allowed / kernels);
     if (!smaller.part || smaller.seconds > MOST_HURRIED_LOSS * it->seconds) continue;
+    g->seconds += smaller.seconds - it->seconds;
     *it = smaller;
     s->left_for_later = true;
   }

@@ -1,0 +1,19 @@
+/* What a kernel's instructions take, on any recent NVIDIA GPU. search/cost.c has the rates of each. */
+#ifndef KFUSE_JIT_ANALYSIS_COSTS_H
+#define KFUSE_JIT_ANALYSIS_COSTS_H
+
+#include "analysis/slice.h"
+
+typedef struct node_cost {
+  double slots;          /* of a scheduler, where integers and doubles run at half rate */
+  int doubles, specials; /* as in a slice */
+  int size;              /* instructions to compile */
+  int scratch;           /* registers that it needs while it runs */
+} node_cost;
+
+node_cost cost_of_node(const node *it);
+/* The most registers that `live` nodes which come from data take at once. Values that are on chip anyway do
+ * not count. */
+int most_held_words(const summary *s, const bool *live, const bool *from_data, const site_need *needs);
+
+#endif

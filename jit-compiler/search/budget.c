@@ -1,0 +1,41 @@
+/* The limits count work, not time, so a region gets the same plan on every run. They are cumulative: a phase
+ * ends once the work of all phases so far has reached its share, and a later round gets no more. What is
+ * planned by then is still checked and compiled, and the rest runs as recorded.
+ *
+ * The rates were measured on one core of an x86-64 server, for the public programs of docs/performance.md. */
+#include "search/budget.h"
+
+#include "scope.h"
+#include <math.h>
+
+#define WORK_PER_SECOND 2.5e6
+#define SHAPED_BYTES_PER_SECOND 4e5
+#define SECONDS_PER_KERNEL 0.03
+#define INSTRUCTIONS_PER_SECOND 15000
+
+/* A caller loses under 2 s in all. */
+static const budget WAITING = {.work = 0.9 * WORK_PER_SECOND,
+                               .seconds = 1.2,
+                               .instructions = INSTRUCTIONS_PER_SECOND,
+                               .work_with_code = 1.8 * WORK_PER_SECOND};
+/* Memory grows with the work, and stays under 800 MB. */
+static const budget UNHURRIED = {.work = 5 * WORK_PER_SECOND,
+                                 .seconds = INFINITY,
+                                 .instructions = 4 * INSTRUCTIONS_PER_SECOND,
+                                 .work_with_code = 15 * WORK_PER_SECOND};
+
+/* Whoever asks for the largest groups at any cost has chosen to wait for them. */
+const budget *budget_for(const kfjit_options *options) {
+  return options->in_background || options->always ? &UNHURRIED : &WAITING;
+}
+
+void begin_phase(const budget *allowed, planning_phase now) {
+  static const double shares[] = {
+      [ANALYZING] = 0.4, [SEARCHING] = 0.65, [CHECKING] = 0.85, [CHECKING_AGAIN] = 1, [LOWERING] = INFINITY};
+  scope_set_limits(shares[now] * allowed->work, shares[now] * allowed->seconds);
+}
+
+bool affords_code(const budget *allowed, size_t shaped_bytes, int kernels) {
+  double seconds = (double)shaped_bytes / SHAPED_BYTES_PER_SECOND + kernels * SECONDS_PER_KERNEL;
+  return scope_work() + seconds * WORK_PER_SECOND <= allowed->work_with_code;
+}
