@@ -73,8 +73,10 @@ static kf_status begin(kf_queue *queue, const kf_kernel *kernel, const kf_range 
   *block = NULL;
   KF_TRY(check_shape(queue, kernel, range));
   if (is_empty(range)) return KF_OK;
-  KF_TRY(range->cooperative || has_cluster(range) ? queue_submit(queue, "a cooperative or cluster launch")
-                                                  : queue_make_room(queue));
+  if (range->cooperative || has_cluster(range))
+    KF_TRY(queue_submit(queue, "a cooperative or cluster launch"));
+  else if (queue->recording.launches.count >= KF_QUEUE_WINDOW)
+    KF_TRY(queue_make_room(queue));
   *block = recording_reserve(&queue->recording, kernel);
   return *block ? KF_OK : kf_out_of_memory();
 }
@@ -83,7 +85,8 @@ static kf_status commit(kf_queue *queue, kf_kernel *kernel, const kf_range *rang
                         const unsigned char *block) {
   if (queue_is_recording(queue) && !range->cooperative && !has_cluster(range)) {
     recording_commit(&queue->recording, kernel, range);
-    queue_send_if_foreseen(queue);
+    if (queue->recording.launches.count == queue->sent + 1 && !queue->in_fusion_mode)
+      queue_send_if_foreseen(queue);
     return KF_OK;
   }
   kfp_launch launch = {kernel->function, *range, block, kernel->layout.parameter_bytes, false};

@@ -272,7 +272,7 @@ bool runner_foresees_direct(runner *self, const recording *record, kfp_stream *s
   forecast *guess = &self->forecast;
   if (record->launches.count == 1) forecast_open(guess, record->launches.at);
   if (!forecast_follows(guess, record)) return false;
-  if (record->launches.count > 1) return guess->choice.way == WAY_DIRECT;
+  if (record->launches.count > 1) return true;
   program *expected = guess->expected;
   /* A plan that has come since is taken up at the region's end. */
   if (expected->awaits_plan && expected->background_version != self->device->background.version &&

@@ -66,7 +66,7 @@ extern const char ONLY_ONE_LAUNCH[];
 
 /* Whatever goes wrong before a stretch's first launch, its launches still run, as recorded. */
 KF_MUST_USE kf_status runner_run(runner *self, const recording *record, submission *job);
-/* For an automatic queue, after each launch that it records. Whether to send it now. */
+/* For an automatic queue, after it has recorded a launch and sent all before it. Whether to send that too. */
 bool runner_foresees_direct(runner *self, const recording *record, kfp_stream *stream);
 
 /* In repertoire.c. */

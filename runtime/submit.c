@@ -84,13 +84,10 @@ kf_status queue_make_room(kf_queue *queue) {
 }
 
 void queue_send_if_foreseen(kf_queue *queue) {
-  recording *record = &queue->recording;
-  if (queue->in_fusion_mode || !runner_foresees_direct(&queue->runner, record, queue->stream)) return;
-  kfp_launch launch = recording_launch(record, queue->sent);
+  if (!runner_foresees_direct(&queue->runner, &queue->recording, queue->stream)) return;
+  kfp_launch launch = recording_launch(&queue->recording, queue->sent);
   /* One that the device refuses stays, and fails when the region is submitted, as any other would. */
-  if (queue->sent + 1 < record->launches.count ||
-      !succeeded(PLUGIN(queue->device, launch, queue->stream, &launch)))
-    return;
+  if (!succeeded(PLUGIN(queue->device, launch, queue->stream, &launch))) return;
   queue->sent++;
   queue->statistics.launches_queued++;
   queue->statistics.launches_run++;
