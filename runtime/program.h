@@ -31,7 +31,7 @@ typedef struct program {
   trial trial;
   kfjit_key verdict_key;
 
-  bool has_searched_disk, awaits_plan;
+  bool is_minor, has_searched_disk, awaits_plan;
   bool wants[WAY_COUNT], wants_speculatively; /* plans that it is about to ask for */
   int requests;                               /* to the background */
   uint64_t background_version;                /* when plans were last looked for */
@@ -76,6 +76,7 @@ static inline const kfjit_plan *program_plan(const program *self, way how) {
 typedef struct occasion {
   request request;
   bool is_loop;   /* the stretch is whole turns of a long loop */
+  bool is_minor;  /* it is a few launches beside such a loop */
   bool is_wanted; /* somebody is about to wait for the compiler */
   bool is_early;  /* it is among the first few of its runner, and those are looked for at first sight */
 } occasion;

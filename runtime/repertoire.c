@@ -52,7 +52,9 @@ kf_status runner_find_program(runner *self, const recording *record, request wan
 
 void runner_ask_for_plans(runner *self) {
   for (routine *owner = self->routines; owner; owner = owner->next) {
-    if (!owner->request.in_background || !owner->current || owner->current->has_searched_disk) continue;
+    if (!owner->request.in_background || !owner->current || owner->current->has_searched_disk ||
+        owner->current->is_minor)
+      continue;
     occasion now = {.request = owner->request, .is_wanted = true};
     if (succeeded(find_candidates(self->device, owner->current, &now)))
       ask_for_candidates(self->device, owner->current);

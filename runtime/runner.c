@@ -1,187 +1,20 @@
-/* A region is cut into stretches, and each takes the way that its program's trial chooses.
+/* A region is cut into stretches, and each is run by itself.
  *
  * A loop's remainder has no plan of its own. The stretch before it is slid forward to end with the remainder,
  * and that stretch's plan is entered late, so only the few turns before the entry are left over. */
-#include "runner.h"
+#include "outing.h"
 
-#include "pacing.h"
-#include <stdio.h>
+/* So few launches beside a long loop are not worth a caller's wait, nor a plan until they recur. */
+enum { MOST_MINOR_LAUNCHES = 32 };
 
-/* How many are looked for on disk at first sight. */
-enum { EARLY_STRETCHES = 3 };
-/* Forecasts are right by then if they ever will be. */
-enum { MOST_UNFORESEEN_RUNS = 6 };
-
-const char ONLY_ONE_LAUNCH[] = "the region has only one launch";
-
-typedef struct outing {
-  runner *runner;
-  submission *job;
-  double pacing_ends; /* 0 until it begins */
-  bool is_foreseeable;
-} outing;
-
-static kf_status run_as_recorded(const outing *it, const recording *record, int first, int end) {
-  if (it->job->is_dry) return kf_out_of_memory();
-  for (int i = first; i < end; i++, it->job->launched++) {
-    kfp_launch launch = recording_launch(record, i);
-    KF_TRY(kf_annotate(PLUGIN(it->runner->device, launch, it->job->stream, &launch),
-                       "the device took only %d of %d launches", i - first, end - first));
-  }
-  return KF_OK;
-}
-
-/* Once for each new state of a program. */
-static void log_leg(const outing *it, const leg *done) {
-  const void **logged = &done->program->logged[is_planned(done->way)];
-  const void *state = done->unfused_because ? (const void *)done->unfused_because : leg_plan(done);
-  if (!it->job->cause || done->skipped || *logged == state) return;
-  *logged = state;
-  kf_report *report = NULL;
-  if (succeeded(runner_report(it->runner, done, 1, it->job->cause, &report)))
-    fprintf(stderr, "kfuse: %s", report->text);
-  kf_report_free(report);
-}
-
-/* Memory for it was reserved. */
-static void add_leg(const outing *it, leg done) {
-  runner *self = it->runner;
-  const kfjit_plan *plan = leg_plan(&done);
-  done.first_address = self->addresses.count;
-  for (uint32_t i = 0; plan && i < plan->buffer_count; i++)
-    self->addresses.at[self->addresses.count++] = leg_recording(&done)->values.at[plan->buffers[i].value];
-  self->legs.at[self->legs.count++] = done;
-  if (self->device->settings.log) log_leg(it, &done);
-}
-
-static bool reserve_leg(runner *self, const recording *part) {
-  return TRY_RESERVE(self->legs, self->legs.count + 1) &&
-         TRY_RESERVE(self->addresses, self->addresses.count + part->values.count);
-}
-
-static bool is_paced(const outing *it, const program *chosen, bool is_loop) {
-  return !it->job->is_dry && !it->job->is_captured && needs_pacing(it->runner->device, chosen, is_loop);
-}
-
-/* A report shows the plan until that has lost. */
-static way way_to_show(const program *chosen) {
-  trial hopeful = chosen->trial;
-  hopeful.is_doubtful = false;
-  return trial_favourite(&hopeful);
-}
-
-static choice choose(const outing *it, program *chosen) {
-  const trial *contest = &chosen->trial;
-  if (it->job->is_dry) return (choice){.way = way_to_show(chosen)};
-  if (it->job->is_captured || !holds_trials(it->runner->device, chosen->routine->request))
-    return (choice){.way = trial_favourite(contest)};
-  /* A time from the submission would leave out what holding the launches back has cost. */
-  if (it->is_foreseeable && chosen->unforeseen_runs++ < MOST_UNFORESEEN_RUNS)
-    return (choice){.way = trial_favourite(contest)};
-  return trial_choose(contest, chosen->runs);
-}
-
-static bool bind_route(runner *self, program *chosen, way how) {
-  const kfjit_plan *plan = program_plan(chosen, how);
-  bool uses_workspace = plan && plan->workspace_bytes;
-  return (!uses_workspace || runner_provide_workspace(self, plan->workspace_bytes)) &&
-         succeeded(route_bind(&chosen->routes[how], &chosen->routine->recording, chosen->routine->binding,
-                              uses_workspace ? self->workspace : NULL));
-}
-
-static bool lacks_workspace(runner *self, const program *chosen, way how) {
-  return is_planned(how) && !runner_provide_workspace(self, program_plan(chosen, how)->workspace_bytes);
-}
-
-/* `next` may become another choice, if the plans must do without a workspace. */
-static kf_status get_ready(outing *it, program *chosen, const occasion *now, choice *next) {
-  runner *self = it->runner;
-  if (lacks_workspace(self, chosen, next->way)) {
-    stopwatch_forget(&self->stopwatch, chosen);
-    program_drop_plans(self->device, chosen);
-    chosen->workspace_limit = 0;
-    chosen->runs = 0;
-    KF_TRY(find_candidates(self->device, chosen, now));
-    *next = (choice){.way = choose(it, chosen).way};
-  }
-  bool needs_route = next->way != WAY_DIRECT || it->job->take_route;
-  return !needs_route || bind_route(self, chosen, next->way) ? KF_OK : kf_out_of_memory();
-}
-
-static kf_status take_way(const outing *it, program *chosen, choice next, bool is_started, int sent) {
-  runner *self = it->runner;
-  submission *job = it->job;
-  route *taken = &chosen->routes[next.way];
-  const recording *part = &chosen->routine->recording;
-  if (job->is_dry) return job->take_route ? job->take_route(job->context, taken, 0) : KF_OK;
-  /* A graph costs more to build than it saves once, unless it is a sequence's. */
-  bool will_recur = chosen->runs || self->keeps_all;
-  bool as_graph =
-      next.way != WAY_DIRECT && !job->is_captured && route_prepare_graph(self->device, taken, will_recur);
-  if (next.is_timed && !is_started)
-    next.is_timed = stopwatch_start(self->device, &self->stopwatch, job->stream);
-  KF_TRY(next.way == WAY_DIRECT ? run_as_recorded(it, part, sent, part->launches.count)
-         : as_graph             ? route_run_graph(self->device, taken, job->stream, &job->launched)
-                                : route_run_from(self->device, taken, 0, job->stream, &job->launched));
-  if (next.is_timed) stopwatch_stop(self->device, &self->stopwatch, job->stream, chosen, next.way);
-  return KF_OK;
-}
-
-/* What was foreseen was chosen at the region's first launch, and its time runs from there. */
-static kf_status run_program(outing *it, program *chosen, const occasion *now, int sent) {
-  runner *self = it->runner;
-  bool is_foreseen = self->forecast.expected == chosen && it->is_foreseeable;
-  bool is_started = is_foreseen && self->forecast.choice.is_timed && !it->job->is_captured;
-  if (is_foreseen) chosen->unforeseen_runs = 0;
-  choice next = is_started ? self->forecast.choice : choose(it, chosen);
-  if (sent) next = (choice){.way = WAY_DIRECT, .is_timed = is_started};
-  if (!succeeded(get_ready(it, chosen, now, &next))) {
-    if (it->job->is_dry) return kf_out_of_memory();
-    next = (choice){.way = WAY_DIRECT};
-  }
-  size_t launched = it->job->launched;
-  kf_status status = take_way(it, chosen, next, is_started, sent);
-  if (status && is_planned(next.way) && it->job->launched == launched && !it->job->is_dry) {
-    kf_status_free(status);
-    trial_disqualify(&chosen->trial, next.way);
-    status = take_way(it, chosen, next = (choice){.way = WAY_DIRECT}, false, 0);
-  }
-  ask_for_candidates(self->device, chosen);
-  if (!next.is_timed && is_paced(it, chosen, now->is_loop))
-    stopwatch_mark(self->device, &self->stopwatch, it->job->stream);
-  add_leg(it, (leg){.program = chosen,
-                    .way = next.way,
-                    .unfused_because = is_planned(next.way) ? NULL : why_unplanned(chosen)});
-  chosen->runs += !it->job->is_dry;
-  return status;
-}
-
-static kf_status run_stretch(outing *it, const recording *part, request wanted, bool is_loop, int sent) {
-  runner *self = it->runner;
-  if (part->launches.count == 1 && wanted.in_background && !wanted.unfused_because)
-    wanted.unfused_because = ONLY_ONE_LAUNCH;
-  occasion now = {.request = wanted, .is_loop = is_loop};
-  program *chosen = NULL;
-  if (!reserve_leg(self, part) || !succeeded(runner_find_program(self, part, wanted, &chosen)))
-    return run_as_recorded(it, part, sent, part->launches.count);
-  if (now.is_loop) self->loop_program = chosen;
-  if (!chosen->runs && chosen->routine->program_count == 1 && !wanted.unfused_because &&
-      self->first_sights < EARLY_STRETCHES)
-    now.is_early = true, self->first_sights++;
-  if (is_paced(it, chosen, is_loop))
-    keep_pace(self->device, &self->stopwatch, chosen, is_loop, &it->pacing_ends);
-  if (!succeeded(find_candidates(self->device, chosen, &now)))
-    return run_as_recorded(it, part, sent, part->launches.count);
-  if (it->job->judge) it->job->judge(self->device, chosen);
-  return run_program(it, chosen, &now, sent);
-}
-
-static kf_status run_range(outing *it, const recording *record, int first, int end, request wanted,
-                           bool is_loop) {
+static kf_status run_range(outing *it, const recording *record, int first, int end, bool is_loop) {
   recording *part = &it->runner->part;
   recording_clear(part);
   if (!succeeded(recording_append(part, record, first, end))) return run_as_recorded(it, record, first, end);
-  return run_stretch(it, part, wanted, is_loop, 0);
+  occasion now = {.request = it->job->request, .is_loop = is_loop};
+  now.is_minor = !is_loop && end - first <= MOST_MINOR_LAUNCHES && !now.request.always && !it->job->plans_all;
+  now.request.in_background |= now.is_minor;
+  return run_stretch(it, part, now, 0);
 }
 
 /* Sets the leg's entry to the earliest that leaves at most `count` launches. */
@@ -207,24 +40,12 @@ static bool slide_loop(runner *self, const recording *record, int first, int cou
 
 static kf_status run_remainder(outing *it, const recording *record, int first, int count) {
   runner *self = it->runner;
-  submission *job = it->job;
   leg tail = {.program = self->loop_program};
-  if (tail.program)
-    tail.way = job->is_dry ? way_to_show(tail.program) : trial_favourite(&tail.program->trial);
+  if (tail.program) tail.way = untimed_way(it, tail.program);
   bool enters = is_planned(tail.way) && find_entry(&tail, count) && slide_loop(self, record, first, count);
-  int entered = enters ? self->padded.launches.count - tail.skipped : 0, end = first + count;
-  /* So few launches are not worth a caller's wait. */
-  request unhurried = job->request;
-  unhurried.in_background |= unhurried.hurried && enters;
-  if (entered < count) KF_TRY(run_range(it, record, first, end - entered, unhurried, false));
-  if (!enters) return KF_OK;
-  if (!reserve_leg(self, &self->padded) || !bind_route(self, tail.program, tail.way))
-    return run_as_recorded(it, record, end - entered, end);
-  route *taken = &tail.program->routes[tail.way];
-  tail.program->last_region = self->region;
-  add_leg(it, tail);
-  if (job->is_dry) return job->take_route ? job->take_route(job->context, taken, tail.first_step) : KF_OK;
-  return route_run_from(self->device, taken, tail.first_step, job->stream, &job->launched);
+  int left_over = enters ? count - (self->padded.launches.count - tail.skipped) : count;
+  if (left_over) KF_TRY(run_range(it, record, first, first + left_over, false));
+  return enters ? run_tail(it, tail, record, first + count) : KF_OK;
 }
 
 static kf_status run_stretches(outing *it, const recording *record) {
@@ -236,7 +57,7 @@ static kf_status run_stretches(outing *it, const recording *record) {
     job->taken += next.count;
     KF_TRY(next.kind == STRETCH_REMAINDER
                ? run_remainder(it, record, first, next.count)
-               : run_range(it, record, first, job->taken, job->request, next.kind == STRETCH_TURNS));
+               : run_range(it, record, first, job->taken, next.kind == STRETCH_TURNS));
   }
   return KF_OK;
 }
@@ -248,7 +69,7 @@ static kf_status run_region(outing *it, const recording *record) {
     return run_stretches(it, record);
   it->is_foreseeable = job->request.in_background;
   job->taken = count;
-  return run_stretch(it, record, job->request, false, job->sent);
+  return run_stretch(it, record, (occasion){.request = job->request}, job->sent);
 }
 
 kf_status runner_run(runner *self, const recording *record, submission *job) {
@@ -266,27 +87,4 @@ kf_status runner_run(runner *self, const recording *record, submission *job) {
   EACH (done, self->legs) described += leg_recording(done)->launches.count - done->skipped;
   if (described != job->taken) self->legs.count = 0;
   return status;
-}
-
-bool runner_foresees_direct(runner *self, const recording *record, kfp_stream *stream) {
-  forecast *guess = &self->forecast;
-  if (record->launches.count == 1) forecast_open(guess, record->launches.at);
-  if (!forecast_follows(guess, record)) return false;
-  if (record->launches.count > 1) return true;
-  program *expected = guess->expected;
-  /* A plan that has come since is taken up at the region's end. */
-  if (expected->awaits_plan && expected->background_version != self->device->background.version &&
-      !expected->trial.ways[WAY_DIRECT].finished) {
-    guess->expected = NULL;
-    return false;
-  }
-  guess->choice = (choice){.way = trial_favourite(&expected->trial)};
-  if (holds_trials(self->device, expected->routine->request) &&
-      trial_is_under_way(&expected->trial, expected->runs) &&
-      !PLUGIN(self->device, stream_capturing, stream)) {
-    stopwatch_read(self->device, &self->stopwatch);
-    choice next = trial_choose(&expected->trial, expected->runs);
-    if (!next.is_timed || stopwatch_start(self->device, &self->stopwatch, stream)) guess->choice = next;
-  }
-  return guess->choice.way == WAY_DIRECT;
 }

@@ -13,12 +13,14 @@ struct kf_sequence {
   rebinder rebinder;
   allocation_list freed;
   bool is_prepared; /* since its last change */
+  bool is_exported; /* a graph of the user's may point to its code and its workspace */
   uint64_t allocations_version;
   kfp_graph *graph; /* for kf_sequence_graph, since its last change */
 };
 
 static submission submission_of(const kf_sequence *sequence) {
-  return (submission){.request = sequence->request, .cause = "kf_fusion_finish"};
+  return (submission){
+      .request = sequence->request, .cause = "kf_fusion_finish", .plans_all = sequence->is_exported};
 }
 
 static kf_status prepare(kf_sequence *sequence) {
@@ -111,9 +113,14 @@ kf_status kf_sequence_replay(kf_sequence *sequence, kf_queue *queue) {
     KF_TRY(prepare(sequence));
   LOCKED(&queue->lock);
   KF_TRY(queue_submit(queue, __func__));
+  bool is_captured = queue_is_captured(queue);
+  if (is_captured) {
+    sequence->is_exported = true;
+    KF_TRY(prepare(sequence));
+  }
   submission job = submission_of(sequence);
   job.stream = queue->stream;
-  job.is_captured = queue_is_captured(queue);
+  job.is_captured = is_captured;
   kf_status status = runner_run(&sequence->runner, &sequence->recording, &job);
   queue->split_by = __func__;
   queue->statistics.launches_queued += sequence->recording.launches.count;
@@ -167,6 +174,7 @@ kf_status kf_sequence_graph(kf_sequence *sequence, void **graph) {
   REQUIRE(graph);
   kf_device *device = sequence->runner.device;
   if (!device->plugin->graph_create) return kf_fail(KF_UNSUPPORTED, "%s has no graphs", device->info.name);
+  sequence->is_exported = true;
   KF_TRY(prepare(sequence));
   if (!sequence->graph)
     KF_TRY(build_sequence_graph(&sequence->runner, &sequence->recording, submission_of(sequence),

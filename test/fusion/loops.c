@@ -93,24 +93,30 @@ TEST(a_long_region_costs_no_more_planning_than_a_short_one) {
   assert_int_equal(next, report->launch_count);
 }
 
+static void reverse(kf_queue *queue, int from, const uint32_t *indices) {
+  for (int i = 0; i < N; i++) model[!from][i] = model[from][N - 1 - i];
+  OK(KF_LAUNCH(queue, kernel("gather"), RANGE, array_of(from), indices, array_of(!from), (int)N));
+}
+
 TEST(a_remainder_enters_the_plan_of_the_stretch_before_it) {
-  setenv("KFUSE_CACHE_DIR", new_folder(), 1);
-  reopen("KFUSE_POLICY", NULL);
-  enum { PERIOD = 3, REMAINDER = 50 * PERIOD };
-  start_from_input(f.queue);
-  OK(kf_fusion_start(f.queue));
-  /* Each turn has a scalar of its own, which fills a kernel's parameters and so makes several kernels. */
-  for (int launch = 0; launch < 2 * KF_QUEUE_STRETCH + REMAINDER; launch++)
-    if (launch % PERIOD)
-      scale(f.queue, 0, 2 * (uint32_t)launch + 1, BLOCK);
-    else
-      OK(KF_LAUNCH(f.queue, kernel("add_up"), RANGE, f.t, f.o, (int)N));
-  OK(kf_fusion_complete(f.queue, 0));
-  assert_model();
-  const kf_report *report = last_report(f.queue);
-  assert_int_equal(report->launch_count, 2 * KF_QUEUE_STRETCH + REMAINDER);
-  assert_true(report->groups[report->group_count - 2].fused || report->groups[report->group_count - 1].fused);
-  kf_device_wait_for_compiler(f.device);
+  enum { PERIOD = 5, TURNS = KF_QUEUE_STRETCH / PERIOD };
+  start_afresh();
+  const uint32_t *indices = new_indices(false);
+  uint64_t plans = 0;
+  for (int extra = 1; extra < TURNS; extra += 9) {
+    start_from_input(f.queue);
+    OK(kf_fusion_start(f.queue));
+    for (int turn = 0; turn < TURNS + extra; turn++) {
+      for (int i = 0; i < PERIOD - 2; i++) scale(f.queue, 0, 2 * (uint32_t)(turn + i) + 1, BLOCK);
+      reverse(f.queue, 0, indices);
+      reverse(f.queue, 1, indices);
+    }
+    OK(kf_fusion_complete(f.queue, 0));
+    assert_model();
+    assert_in_range(last_report(f.queue)->group_count, 2 * (TURNS + extra), 3 * (TURNS + extra) + 2);
+    if (plans) assert_int_equal(plans_made(), plans);
+    plans = plans_made();
+  }
 }
 
 TEST(every_remainder_of_a_time_loop_is_right) {
