@@ -6,6 +6,8 @@
  * that is being made. */
 #include "program.h"
 
+#include "support/timing.h"
+
 enum {
   /* These bound the work for a stretch whose plans keep failing to hold. */
   MOST_REQUESTS = 16,
@@ -18,6 +20,10 @@ enum {
 static const double SECONDS_PER_LAUNCH = 2e-6, SECONDS_PER_THREAD = 5e-12;
 /* Loading a plan's code takes about a millisecond. */
 static const double REPAYS_LOADING_SECONDS = 2e-3;
+
+/* One plan may take a caller 1.8 s, and a region must not take over 2. A minor stretch has the kernels of the
+ * loop beside it, so it takes no longer than that did. */
+static const double MOST_SECONDS_BEFORE_A_PLAN = 0.2, MOST_SECONDS_BEFORE_A_MINOR_PLAN = 1;
 
 static double seconds_of_one_run(const program *self) {
   double seconds = trial_score(&self->trial, WAY_DIRECT);
@@ -89,12 +95,14 @@ static void take_verdict(kf_device *device, program *self) {
   for (way how = WAY_QUICK; how < WAY_COUNT; how++) enter_plan(device, self, how);
 }
 
-static kf_status make_now(kf_device *device, program *self, way how) {
+static kf_status make_now(kf_device *device, program *self, way how, double *seconds_waited) {
+  double start = kf_seconds_now();
   plan_query query = query_for(device, self, how);
   cached_plan *made = NULL;
   plan_cache_shrink_code(device);
   KF_TRY(plan_make(device, &query, &made));
   adopt(device, self, made);
+  *seconds_waited += kf_seconds_now() - start;
   return KF_OK;
 }
 
@@ -114,13 +122,21 @@ static void ask(kf_device *device, program *self, way how) {
                          (urgency){.worth = worth, .is_speculative = self->wants_speculatively});
 }
 
+static bool may_wait(program *self, const occasion *now) {
+  if (now->request.in_background || now->request.always) return !now->request.in_background;
+  if (now->planning == PLAN_ALL) self->is_left_to_background = false;
+  self->is_left_to_background |=
+      now->is_minor ? now->planning != PLAN_ALL || *now->seconds_waited > MOST_SECONDS_BEFORE_A_MINOR_PLAN
+                    : *now->seconds_waited > MOST_SECONDS_BEFORE_A_PLAN;
+  return !self->is_left_to_background;
+}
+
 static kf_status find_plans(kf_device *device, program *self, const occasion *now) {
   request wanted = now->request;
-  bool recurs = now->is_loop || now->is_wanted || self->runs;
-  bool is_worth_it =
-      recurs || now->is_early || !wanted.in_background || seconds_of_one_run(self) > REPAYS_LOADING_SECONDS;
+  bool waits = may_wait(self, now), recurs = now->is_loop || now->is_wanted || self->runs;
+  bool is_worth_it = waits || recurs || now->is_early || seconds_of_one_run(self) > REPAYS_LOADING_SECONDS;
   bool on_disk = is_worth_it && !self->has_searched_disk;
-  bool takes_quick = wanted.in_background ? now->is_loop : wanted.hurried;
+  bool takes_quick = waits ? wanted.hurried : now->is_loop;
   self->background_version = device->background.version;
   self->awaits_plan = false;
   self->has_searched_disk |= on_disk;
@@ -129,9 +145,9 @@ static kf_status find_plans(kf_device *device, program *self, const occasion *no
 
   way first = takes_quick && lacks(self, WAY_QUICK) ? WAY_QUICK : WAY_BEST;
   bool is_found = look_for(device, self, query_for(device, self, first), on_disk);
-  if (!is_found && !wanted.in_background && (first == WAY_QUICK || !wanted.hurried))
-    KF_TRY(make_now(device, self, first));
-  if (!lacks(self, WAY_BEST) || !(wanted.in_background ? is_worth_it : recurs)) return KF_OK;
+  if (!is_found && waits && (first == WAY_QUICK || !wanted.hurried))
+    KF_TRY(make_now(device, self, first, now->seconds_waited));
+  if (!lacks(self, WAY_BEST) || !(waits ? recurs : is_worth_it)) return KF_OK;
   self->wants[WAY_QUICK] = first == WAY_QUICK && lacks(self, WAY_QUICK);
   self->wants[WAY_BEST] = true;
   self->wants_speculatively = !recurs;
@@ -141,10 +157,11 @@ static kf_status find_plans(kf_device *device, program *self, const occasion *no
 /* Asking again as the runs double keeps the background's order true. */
 static bool should_look(const kf_device *device, const program *self, const occasion *now) {
   request wanted = now->request;
-  if (wanted.unfused_because) return false;
+  if (wanted.unfused_because || now->planning == PLAN_NONE) return false;
   if (self->runs && !self->has_searched_disk) return true;
   if (!lacks(self, WAY_BEST)) return false;
-  if (!wanted.in_background && !wanted.hurried) return true;
+  if (!wanted.in_background && !wanted.hurried && (!self->is_left_to_background || now->planning == PLAN_ALL))
+    return true;
   return !(self->runs & (self->runs - 1)) ||
          (self->awaits_plan && self->background_version != device->background.version);
 }
@@ -178,7 +195,8 @@ const char *why_unplanned(const program *self) {
     return ways[how].finished ? "timed on this device, the launches were faster unfused"
                               : "the device refused the plan, or it may lose and could not be rehearsed";
   }
-  if (best || (self->plans[WAY_QUICK] && !self->routine->request.in_background)) return NULL;
+  if (best || (self->plans[WAY_QUICK] && !self->awaits_plan)) return NULL;
   if (self->awaits_plan) return "the fusion is being compiled in the background";
+  if (self->is_left_to_background && !self->is_minor) return "the time allowed for planning ran out";
   return "they are planned in the background only once they recur with the same sizes";
 }

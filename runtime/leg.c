@@ -149,6 +149,7 @@ static kf_status run_program(outing *it, program *chosen, const occasion *now, i
 
 kf_status run_stretch(outing *it, const recording *part, occasion now, int sent) {
   runner *self = it->runner;
+  now.request = it->job->request, now.planning = it->job->planning, now.seconds_waited = &it->seconds_waited;
   if (part->launches.count == 1 && now.request.in_background && !now.request.unfused_because)
     now.request.unfused_because = ONLY_ONE_LAUNCH;
   program *chosen = NULL;

@@ -8,13 +8,14 @@
 typedef struct outing {
   runner *runner;
   submission *job;
-  double pacing_ends;  /* 0 until it begins */
-  bool is_foreseeable; /* it is one stretch of an automatic queue */
+  double pacing_ends;    /* 0 until it begins */
+  double seconds_waited; /* for the compiler */
+  bool is_foreseeable;   /* it is one stretch of an automatic queue */
 } outing;
 
 /* Needs no memory, and leaves no leg. */
 KF_MUST_USE kf_status run_as_recorded(const outing *it, const recording *record, int first, int end);
-/* The device has had the first `sent` launches of `part`. */
+/* The device has had the first `sent` launches of `part`. `now` need only say what kind of stretch it is. */
 KF_MUST_USE kf_status run_stretch(outing *it, const recording *part, occasion now, int sent);
 
 /* The way for a run that is not timed. */

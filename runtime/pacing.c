@@ -24,7 +24,7 @@ bool needs_pacing(const kf_device *device, const program *chosen, bool is_loop) 
       !(is_loop || chosen->runs))
     return false;
   return trial_is_under_way(&chosen->trial, chosen->runs) ||
-         (chosen->awaits_plan && wanted.in_background &&
+         (chosen->awaits_plan && (wanted.in_background || chosen->is_left_to_background) &&
           (is_loop || seconds_of(chosen) > BEARS_MARKS_SECONDS));
 }
 

@@ -32,6 +32,7 @@ typedef struct program {
   kfjit_key verdict_key;
 
   bool is_minor, has_searched_disk, awaits_plan;
+  bool is_left_to_background;                 /* although its request would wait */
   bool wants[WAY_COUNT], wants_speculatively; /* plans that it is about to ask for */
   int requests;                               /* to the background */
   uint64_t background_version;                /* when plans were last looked for */
@@ -73,12 +74,20 @@ static inline const kfjit_plan *program_plan(const program *self, way how) {
 
 /* In candidates.c. */
 
+typedef enum planning {
+  PLAN_AS_ASKED,
+  PLAN_ALL, /* the stretch is about to go into a graph of the user's, so the background would be too late */
+  PLAN_NONE /* it has, and a new plan might need another workspace than that graph points to */
+} planning;
+
 typedef struct occasion {
   request request;
+  planning planning;
   bool is_loop;   /* the stretch is whole turns of a long loop */
   bool is_minor;  /* it is a few launches beside such a loop */
   bool is_wanted; /* somebody is about to wait for the compiler */
   bool is_early;  /* it is among the first few of its runner, and those are looked for at first sight */
+  double *seconds_waited; /* for the compiler, by the region's caller */
 } occasion;
 
 /* Whether the ways are timed. On the host the estimate stands, since its plans are a GPU's. */

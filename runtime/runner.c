@@ -11,10 +11,9 @@ static kf_status run_range(outing *it, const recording *record, int first, int e
   recording *part = &it->runner->part;
   recording_clear(part);
   if (!succeeded(recording_append(part, record, first, end))) return run_as_recorded(it, record, first, end);
-  occasion now = {.request = it->job->request, .is_loop = is_loop};
-  now.is_minor = !is_loop && end - first <= MOST_MINOR_LAUNCHES && !now.request.always && !it->job->plans_all;
-  now.request.in_background |= now.is_minor;
-  return run_stretch(it, part, now, 0);
+  return run_stretch(
+      it, part, (occasion){.is_loop = is_loop, .is_minor = !is_loop && end - first <= MOST_MINOR_LAUNCHES},
+      0);
 }
 
 /* Sets the leg's entry to the earliest that leaves at most `count` launches. */
@@ -69,7 +68,7 @@ static kf_status run_region(outing *it, const recording *record) {
     return run_stretches(it, record);
   it->is_foreseeable = job->request.in_background;
   job->taken = count;
-  return run_stretch(it, record, (occasion){.request = job->request}, job->sent);
+  return run_stretch(it, record, (occasion){0}, job->sent);
 }
 
 kf_status runner_run(runner *self, const recording *record, submission *job) {

@@ -49,9 +49,9 @@ typedef struct submission {
   kfp_stream *stream;
   bool is_dry;      /* find the programs and bind them, but run nothing */
   bool is_captured; /* so no graph can be launched, and nothing timed */
-  bool plans_all;   /* what runs now will be repeated unseen, so nothing may be left to the background */
-  bool goes_on;     /* the window is full: take only what later launches cannot change */
-  int sent;         /* the device has had so many of the first launches */
+  planning planning;
+  bool goes_on; /* the window is full: take only what later launches cannot change */
+  int sent;     /* the device has had so many of the first launches */
   /* For a dry one, and may be NULL. The first may judge a program, and the second gets the route that
    * follows. */
   void (*judge)(kf_device *device, program *chosen);

@@ -12,15 +12,15 @@ struct kf_sequence {
   runner runner;
   rebinder rebinder;
   allocation_list freed;
-  bool is_prepared; /* since its last change */
-  bool is_exported; /* a graph of the user's may point to its code and its workspace */
+  bool is_prepared;  /* since its last change */
+  planning planning; /* PLAN_NONE once a graph of the user's may point to its code and its workspace */
   uint64_t allocations_version;
   kfp_graph *graph; /* for kf_sequence_graph, since its last change */
 };
 
 static submission submission_of(const kf_sequence *sequence) {
   return (submission){
-      .request = sequence->request, .cause = "kf_fusion_finish", .plans_all = sequence->is_exported};
+      .request = sequence->request, .cause = "kf_fusion_finish", .planning = sequence->planning};
 }
 
 static kf_status prepare(kf_sequence *sequence) {
@@ -34,9 +34,18 @@ static kf_status prepare(kf_sequence *sequence) {
   return KF_OK;
 }
 
+static kf_status prepare_for_export(kf_sequence *sequence) {
+  if (sequence->planning == PLAN_NONE) return KF_OK;
+  sequence->planning = PLAN_ALL;
+  kf_status status = prepare(sequence);
+  sequence->planning = status ? PLAN_AS_ASKED : PLAN_NONE;
+  return status;
+}
+
 static void note_change(kf_sequence *sequence) {
   if (sequence->graph) PLUGIN(sequence->runner.device, graph_destroy, sequence->graph);
   sequence->graph = NULL;
+  sequence->planning = PLAN_AS_ASKED;
   sequence->is_prepared = false;
 }
 
@@ -114,10 +123,7 @@ kf_status kf_sequence_replay(kf_sequence *sequence, kf_queue *queue) {
   LOCKED(&queue->lock);
   KF_TRY(queue_submit(queue, __func__));
   bool is_captured = queue_is_captured(queue);
-  if (is_captured) {
-    sequence->is_exported = true;
-    KF_TRY(prepare(sequence));
-  }
+  if (is_captured) KF_TRY(prepare_for_export(sequence));
   submission job = submission_of(sequence);
   job.stream = queue->stream;
   job.is_captured = is_captured;
@@ -174,8 +180,7 @@ kf_status kf_sequence_graph(kf_sequence *sequence, void **graph) {
   REQUIRE(graph);
   kf_device *device = sequence->runner.device;
   if (!device->plugin->graph_create) return kf_fail(KF_UNSUPPORTED, "%s has no graphs", device->info.name);
-  sequence->is_exported = true;
-  KF_TRY(prepare(sequence));
+  KF_TRY(prepare_for_export(sequence));
   if (!sequence->graph)
     KF_TRY(build_sequence_graph(&sequence->runner, &sequence->recording, submission_of(sequence),
                                 &sequence->graph));

@@ -96,6 +96,32 @@ static void launch_graph(CUgraph graph) {
   DRIVER(cuGraphExecDestroy, executable);
 }
 
+TEST(a_long_sequence_is_one_graph_of_what_its_report_lists) {
+  enum { TURNS = 2 * KF_QUEUE_STRETCH + 20 };
+  reopen("KFUSE_POLICY", NULL);
+  enter_primary_context();
+  uint32_t k = 1, c = 0;
+  OK(kf_fusion_start(f.queue));
+  for (uint32_t factor = 3; factor < 3 + 2 * TURNS; factor += 2) {
+    affine(f.queue, f.x, f.x, factor);
+    k *= factor, c = c * factor + 1;
+  }
+  kf_sequence *sequence;
+  void *graph;
+  kf_report *report;
+  size_t nodes;
+  OK(kf_fusion_finish(f.queue, 0, &sequence));
+  OK(kf_sequence_graph(sequence, &graph));
+  OK(kf_sequence_report(sequence, &report));
+  DRIVER(cuGraphGetNodes, graph, NULL, &nodes);
+  assert_int_equal(nodes, report->group_count);
+  assert_in_range(nodes, 3, TURNS / 15);
+  kf_report_free(report);
+  launch_graph(graph);
+  assert_affine(f.x, k, c);
+  leave_primary_context();
+}
+
 TEST(a_sequence_hands_out_a_graph_with_its_latest_arguments) {
   enter_primary_context();
   kf_sequence *sequence;

@@ -207,3 +207,54 @@ TEST(a_long_sequence_replays_with_one_plan) {
   assert_int_equal(plans_made(), 1);
   assert_true(launches_run(f.queue) < KF_QUEUE_STRETCH / 2);
 }
+
+enum { LONGEST_BODY = 9, KINDS_OF_LAUNCH = 5 };
+
+/* A launch is its kind, and what it works on. The upper bit says whether that swaps in each turn. */
+static void run_body(kf_queue *queue, const unsigned *body, int period, int turn, const uint32_t *indices) {
+  for (const unsigned *launch = body; launch < body + period; launch++) {
+    int which = (int)(*launch / KINDS_OF_LAUNCH + (*launch >> 30) * turn) % 2;
+    switch (*launch % KINDS_OF_LAUNCH) {
+    case 0: smooth(queue, which); break;
+    case 1: scale(queue, which, 2 * (uint32_t)turn + 1, BLOCK); break;
+    case 2: scale(queue, which, 3, BLOCK / 4); break;
+    case 3: inject(queue, which, turn % (*launch % 7 ? N : 3)); break;
+    default: reverse(queue, which, indices);
+    }
+  }
+}
+
+static void interrupt(kf_queue *queue, unsigned *seed) {
+  switch (rand_r(seed) % 4) {
+  case 0: OK(kf_queue_submit(queue)); break;
+  case 1: OK(kf_queue_submit_first(queue, rand_r(seed) % KF_QUEUE_WINDOW)); break;
+  case 2: kf_device_wait_for_compiler(f.device); break;
+  default: assert_model();
+  }
+}
+
+/* KFUSE_TEST_LOOPS asks for more of them. */
+TEST(random_loops_with_interruptions_are_right) {
+  setenv("KFUSE_CACHE_DIR", new_folder(), 1);
+  reopen("KFUSE_POLICY", NULL);
+  const uint32_t *indices = new_indices(false);
+  const char *wanted = getenv("KFUSE_TEST_LOOPS");
+  uint64_t queued = 0, run = 0;
+  for (unsigned loop = 0; loop < (wanted ? strtoul(wanted, NULL, 10) : 6); loop++) {
+    unsigned seed = loop, body[LONGEST_BODY];
+    int period = 1 + rand_r(&seed) % LONGEST_BODY, every = 1 + rand_r(&seed) % (loop % 3 ? 400 : 5);
+    for (int i = 0; i < period; i++) body[i] = rand_r(&seed);
+    kf_queue *queue = new_queue(KF_QUEUE_AUTOMATIC);
+    start_from_input(queue);
+    if (loop % 2) OK(kf_fusion_start(queue));
+    for (int turn = 0, turns = 1500 / period + rand_r(&seed) % 100; turn < turns; turn++) {
+      run_body(queue, body, period, turn, indices);
+      if (turn % every == 0) interrupt(queue, &seed);
+    }
+    OK(kf_fusion_complete(queue, 0));
+    assert_model();
+    queued += kf_queue_get_statistics(queue).launches_queued, run += launches_run(queue);
+    OK(kf_queue_destroy(queue));
+  }
+  assert_true(run < queued);
+}

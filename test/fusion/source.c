@@ -12,6 +12,15 @@ static kf_status compile(kf_source source, kf_module **module, kf_kernel **kerne
   return status;
 }
 
+/* Runs the text's kernel `affine` from x to o. */
+static void run_affine_of(const char *text, const char *const *options) {
+  kf_module *module;
+  kf_kernel *compiled;
+  OK(compile((kf_source){.text = text, .options = options, .instances = (const char *[]){"affine", NULL}},
+             &module, &compiled));
+  OK(KF_LAUNCH(f.queue, compiled, RANGE, f.x, f.o, (int)N));
+}
+
 TEST(source_compiles_with_options_headers_and_instances) {
   char folder[512], header[600];
   snprintf(folder, sizeof folder, "%s/it's here", new_folder());
@@ -58,10 +67,7 @@ TEST(source_may_include_standard_headers) {
       "  std::size_t i = blockIdx.x * blockDim.x + threadIdx.x;\n"
       "  if (i < n) out[i] = in[i] * int(M_PI) + int(std::sqrt(4.f));\n"
       "}\n";
-  kf_module *module;
-  kf_kernel *kernel;
-  OK(compile((kf_source){.text = text, .instances = (const char *[]){"affine", NULL}}, &module, &kernel));
-  OK(KF_LAUNCH(f.queue, kernel, RANGE, f.x, f.o, (int)N));
+  run_affine_of(text, NULL);
   assert_affine(f.o, 3, 2);
 }
 
@@ -81,10 +87,7 @@ TEST(cmath_is_whole_and_unambiguous) {
       "abs(n);\n"
       "  if (i < n) out[i] = in[i] * unsigned(seven) + unsigned(five);\n"
       "}\n";
-  kf_module *module;
-  kf_kernel *kernel;
-  OK(compile((kf_source){.text = text, .instances = (const char *[]){"affine", NULL}}, &module, &kernel));
-  OK(KF_LAUNCH(f.queue, kernel, RANGE, f.x, f.o, (int)N));
+  run_affine_of(text, NULL);
   assert_affine(f.o, 7, 5);
 }
 
@@ -98,12 +101,7 @@ TEST(source_is_contracted_unless_its_options_forbid_it) {
                              "}\n";
   static const char *const options[][3] = {{"-DX=-O0"}, {"--fmad=false"}, {"-Xptxas", "-O0"}};
   for (size_t i = 0; i < sizeof options / sizeof *options; i++) {
-    kf_module *module;
-    kf_kernel *kernel;
-    OK(compile(
-        (kf_source){.text = text, .options = options[i], .instances = (const char *[]){"affine", NULL}},
-        &module, &kernel));
-    OK(KF_LAUNCH(f.queue, kernel, RANGE, f.x, f.o, (int)N));
+    run_affine_of(text, options[i]);
     assert_affine(f.o, 1, i == 0);
   }
 }

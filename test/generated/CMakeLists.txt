@@ -30,15 +30,15 @@ foreach(device host cuda)
                   ${PROJECT_BINARY_DIR} --device <device> ${slice})
 endforeach()
 
-# Programs that once failed, and that few seeds come near. Each must also fuse.
-foreach(name boundary-after-skipped-cells coalesced-border periodic-sweep)
-  if(KFUSE_NVCC OR NOT name STREQUAL periodic-sweep)
-    add_test(NAME kept.${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/check_generated.py
-             ${PROJECT_BINARY_DIR} --replay ${CMAKE_CURRENT_SOURCE_DIR}/kept/${name})
-    set_tests_properties(kept.${name} PROPERTIES PASS_REGULAR_EXPRESSION "cells a thread.*\npassed\n$")
-  endif()
-endforeach()
-if(KFUSE_NVCC) # a lone launch, which only has to get a plan
-  add_test(NAME kept.border-too-involved COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/check_generated.py
-           ${PROJECT_BINARY_DIR} --replay ${CMAKE_CURRENT_SOURCE_DIR}/kept/border-too-involved)
+# Programs that once failed, and that few seeds come near. Each must also print what `expected` matches.
+function(keep name expected)
+  add_test(NAME kept.${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/check_generated.py
+           ${PROJECT_BINARY_DIR} --replay ${CMAKE_CURRENT_SOURCE_DIR}/kept/${name})
+  set_tests_properties(kept.${name} PROPERTIES PASS_REGULAR_EXPRESSION "${expected}.*\npassed\n$")
+endfunction()
+keep(boundary-after-skipped-cells "cells a thread")
+keep(coalesced-border "cells a thread")
+keep(border-too-involved "group 0")
+if(KFUSE_NVCC)
+  keep(periodic-sweep "cells a thread")
 endif()

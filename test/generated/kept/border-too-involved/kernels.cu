@@ -1,13 +1,6 @@
 #ifndef WRITE
 #define WRITE(place) place
 #endif
-#ifdef __clang__
-#pragma clang fp contract(off)
-#endif
-static __device__ int clamped(int i, int n) { return min(max(i, 0), n - 1); }
-static __device__ int wrapped(int i, int n) { return i < 0 ? i + n : i >= n ? i - n : i; }
-static __device__ int periodic(int i, int n) { return (i + n) % n; }
-static __device__ int mirrored(int i, int n) { return i < 0 ? -i : i >= n ? 2 * n - 2 - i : i; }
 static __device__ unsigned long long noise(int i, int seed) {
   unsigned long long bits = (i + 1ull) * 0x9e3779b97f4a7c15 + seed * 0xd1342543de82ef95;
   return (bits ^ bits >> 29) * 0xbf58476d1ce4e5b9;
@@ -18,7 +11,6 @@ extern "C" __global__ void set_i16(short *o, int n, int seed) {
   if (i < n) WRITE(o[i]) = seed < 0 ? noise(i, seed) >> 62 : noise(i, seed) >> 48;
 }
 extern "C" __global__ void border0(short *out0, const short *in1, Index w, Index h, Index p, int k, float s) {
-  const Index n = p * h;
   for (int j = 0; j < 3; j++) {
     Index t = (blockIdx.x * 3 + j) * blockDim.x + threadIdx.x;
     if (t < w * h) {
