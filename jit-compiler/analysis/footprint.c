@@ -2,8 +2,10 @@
  * through the buffer's later users until one may read it, one surely overwrites it, or it is given up. The
  * subtle case is a reader whose own results nobody needs: it does not count, as long as no input could lead
  * it astray. */
+#include "analysis/digits.h"
 #include "analysis/probe.h"
 #include "analysis/region.h"
+#include "analysis/stripes.h"
 
 /* Past this many later users, a buffer counts as needed. */
 enum { MOST_LOOKAHEAD = 64, MOST_IDLE_DEPTH = 2 };
@@ -65,27 +67,34 @@ isl_map *cell_of_element(int64_t origin, const int64_t pitch[AXES]) {
 
 /* Any pitches would do. With those of its launches, a stencil's footprints are boxes, which isl finds easy.
  */
-static isl_map *find_coordinates(const region *r, int b) {
+static const int64_t *find_pitches(const region *r, int b) {
   int64_t unit = (int64_t)r->buffers.at[b].unit * TWELFTHS;
   EACH (user, r->buffers.at[b].users) {
     const launch *l = &r->launches.at[*user];
     EACH (s, l->summary->sites) {
-      const int64_t *slopes = site_buffer(l, s) == b && l->summary->threads[1].high > 1
-                                  ? probes_of(l->summary)[s - l->summary->sites.at].slopes
-                                  : NULL;
-      if (slopes && slopes[1] >= unit)
-        return cell_of_element(0, (int64_t[]){1, slopes[1] / unit, slopes[2] / unit});
+      if (site_buffer(l, s) != b || l->summary->threads[1].high == 1) continue;
+      /* Slopes are taken over several threads, and would count the jumps from block to block. */
+      int64_t rows = thread_stride(s, 1) * TWELFTHS;
+      const int64_t *slopes =
+          rows ? (int64_t[AXES]){0, rows} : probes_of(l->summary)[s - l->summary->sites.at].slopes;
+      if (slopes[1] >= unit)
+        return scope_copy((int64_t[AXES]){1, slopes[1] / unit, slopes[2] / unit}, AXES * sizeof(int64_t));
     }
   }
-  return map_keeping(1, 1, 1);
+  return NULL;
 }
+
+/* NULL if the buffer's coordinates are its elements. */
+static const int64_t *pitches_of(const region *r, int b) { return REMEMBERED(find_pitches(r, b), b); }
 
 static isl_set *in_coordinates(isl_set *elements, isl_map *coordinates) {
   return set_simplified(KEEP(
       isl_set_compute_divs(isl_set_detect_equalities(isl_set_apply(COPY(elements), COPY(coordinates))))));
 }
 
-static isl_map *coordinates_of(const region *r, int b) { return REMEMBERED(find_coordinates(r, b), b); }
+static isl_map *coordinates_of(const region *r, int b) {
+  return pitches_of(r, b) ? cell_of_element(0, pitches_of(r, b)) : map_keeping(1, 1, 1);
+}
 
 isl_set *range_footprint(const region *r, int b, interval bytes) {
   interval elements = {ceil_divide(bytes.low, r->buffers.at[b].unit),
@@ -95,15 +104,17 @@ isl_set *range_footprint(const region *r, int b, interval bytes) {
 }
 
 /* Most footprints are plain ranges. One object for each makes later questions about them trivial. */
-static isl_set *as_footprint(const region *r, int b, isl_set *elements, interval hull) {
-  isl_set *range = range_footprint(r, b, hull), *exact = in_coordinates(elements, coordinates_of(r, b));
-  return set_covers(exact, range) ? range : exact;
+static isl_set *as_footprint(const region *r, int b, isl_set *exact, interval hull) {
+  isl_set *range = range_footprint(r, b, hull);
+  exact = as_stripes(exact);
+  return footprint_covers(exact, range) ? range : exact;
 }
 
 static isl_set *find_element_footprint(const region *r, int b, isl_set *elements) {
   interval hull = set_bounds(elements, 0);
   int unit = r->buffers.at[b].unit;
-  return interval_size(hull) ? as_footprint(r, b, elements, (interval){hull.low * unit, hull.high * unit})
+  return interval_size(hull) ? as_footprint(r, b, in_coordinates(elements, coordinates_of(r, b)),
+                                            (interval){hull.low * unit, hull.high * unit})
                              : NULL;
 }
 
@@ -114,7 +125,12 @@ isl_set *element_footprint(const region *r, int b, isl_set *elements) {
 
 static isl_set *find_footprint(const region *r, const launch *l, const site *s) {
   binding at = l->fields[s->field];
-  return as_footprint(r, at.buffer, range_of(all_elements(r, l, s)),
+  isl_set *cells = pitches_of(r, at.buffer) && s->size == r->buffers.at[at.buffer].unit
+                       ? invert_site(r, l, s, 0, pitches_of(r, at.buffer)).cells
+                       : NULL;
+  return as_footprint(r, at.buffer,
+                      cells ? cells
+                            : in_coordinates(range_of(all_elements(r, l, s)), coordinates_of(r, at.buffer)),
                       s->offsets ? (interval){s->extent.low + at.offset, s->extent.high + at.offset}
                                  : r->buffers.at[at.buffer].extent);
 }

@@ -215,6 +215,14 @@ const usage *usage_of(const launch *l, int b) {
   return NULL;
 }
 
+bool is_written_by(const region *r, int_list launches, int b) {
+  EACH (l, launches) {
+    const usage *use = usage_of(&r->launches.at[*l], b);
+    if (use && interval_size(use->written)) return true;
+  }
+  return false;
+}
+
 int_list buffers_of(const region *r, int_list launches) {
   int_list buffers = {0};
   EACH (l, launches)

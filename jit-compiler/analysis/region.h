@@ -79,6 +79,7 @@ static inline bool site_is_blind(const launch *l, const site *s) {
 /* Whether analysis leaves open what two sites share, and the user has vouched for their launches. */
 bool is_vouched(const region *r, const launch *a, const site *first, const launch *b, const site *second);
 const usage *usage_of(const launch *l, int b);
+bool is_written_by(const region *r, int_list launches, int b);
 int_list buffers_of(const region *r, int_list launches);
 /* The first field that points into the buffer, or -1. */
 int first_field_of(const launch *l, int b);

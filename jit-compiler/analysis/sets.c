@@ -2,6 +2,7 @@
  * their operands' addresses, which the scope never reuses. */
 #include "analysis/sets.h"
 
+#include "analysis/stripes.h"
 #include <isl/local_space.h>
 
 interval interval_hull(interval a, interval b) {
@@ -149,13 +150,6 @@ static isl_point *point_at(int dimensions, const int64_t *coordinates) {
   return point;
 }
 
-interval function_bounds(isl_pw_aff *function) {
-  int64_t low = take_number(isl_pw_aff_min_val(COPY(function)));
-  return low == UNBOUNDED
-             ? (interval){0, 0}
-             : (interval){low, MIN(take_number(isl_pw_aff_max_val(COPY(function))) + 1, UNBOUNDED)};
-}
-
 int64_t function_at(isl_pw_aff *function, const int64_t *point) {
   return take_number(isl_pw_aff_eval(COPY(function), point_at(isl_pw_aff_dim(function, isl_dim_in), point)));
 }
@@ -238,35 +232,51 @@ isl_map *map_or(isl_map *a, isl_map *b) {
   return REMEMBERED(map_simplified(ISL2(map_union, a, b)), (intptr_t)a, (intptr_t)b);
 }
 
+static isl_set *combined(isl_set *a, set_operation operation, isl_set *b) {
+  isl_set *result = NULL;
+  if (combine_stripes(a, operation, b, &result)) return result;
+  return (operation == UNION ? set_or : operation == INTERSECTION ? set_and : set_minus)(a, b);
+}
+
+static bool find_cover(isl_set *a, isl_set *b) {
+  isl_set *left = NULL;
+  return combine_stripes(b, DIFFERENCE, a, &left) ? !left : set_covers(a, b);
+}
+
+static bool find_meeting(isl_set *a, isl_set *b) {
+  isl_set *common = NULL;
+  return combine_stripes(a, INTERSECTION, b, &common) ? common != NULL : sets_meet(a, b);
+}
+
 isl_set *footprint_or(isl_set *a, isl_set *b) {
   if (!a || !b || a == b) return a ? a : b;
   return REMEMBERED(footprint_covers(a, b)   ? a
                     : footprint_covers(b, a) ? b
-                                             : set_or(a, b),
+                                             : combined(a, UNION, b),
                     (intptr_t)a, (intptr_t)b);
 }
 
 isl_set *footprint_minus(isl_set *a, isl_set *b) {
   if (!a || !b || a == b) return b ? NULL : a;
   return REMEMBERED(footprint_covers(b, a)  ? NULL
-                    : footprints_meet(a, b) ? set_minus(a, b)
+                    : footprints_meet(a, b) ? combined(a, DIFFERENCE, b)
                                             : a,
                     (intptr_t)a, (intptr_t)b);
 }
 
 bool footprint_covers(isl_set *a, isl_set *b) {
   if (!a || !b || a == b) return a || !b;
-  return REMEMBERED(set_covers(a, b), (intptr_t)a, (intptr_t)b);
+  return REMEMBERED(find_cover(a, b), (intptr_t)a, (intptr_t)b);
 }
 
 isl_set *footprint_and(isl_set *a, isl_set *b) {
   if (!footprints_meet(a, b)) return NULL;
   return footprint_covers(a, b)   ? b
          : footprint_covers(b, a) ? a
-                                  : REMEMBERED(set_and(a, b), (intptr_t)a, (intptr_t)b);
+                                  : REMEMBERED(combined(a, INTERSECTION, b), (intptr_t)a, (intptr_t)b);
 }
 
 bool footprints_meet(isl_set *a, isl_set *b) {
   if (!a || !b || a == b) return a && b;
-  return REMEMBERED(sets_meet(a, b), (intptr_t)a, (intptr_t)b);
+  return REMEMBERED(find_meeting(a, b), (intptr_t)a, (intptr_t)b);
 }

@@ -104,7 +104,8 @@ function_piece_list pieces_of_function(isl_pw_aff *function);
  * third or a quarter of an element. */
 enum { TWELFTHS = 12 };
 int64_t function_slope(isl_pw_aff *function, const int64_t *point, int dimension);
-interval function_bounds(isl_pw_aff *function);
+/* In bounds.c. `limits` are known to hold its first `count` coordinates. */
+interval function_bounds(isl_pw_aff *function, const interval *limits, int count);
 /* UNBOUNDED where the function is not defined. */
 int64_t function_at(isl_pw_aff *function, const int64_t *point);
 

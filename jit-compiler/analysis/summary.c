@@ -166,7 +166,8 @@ static void describe_address(walk *w, site *it, int operand) {
     it->offset = function_of_map(it->offsets, 0);
   else
     describe_choices(w->e.flow, it, function);
-  it->extent = it->offset ? function_bounds(it->offset) : set_bounds(ISL1(map_range, it->offsets), 0);
+  it->extent = it->offset ? function_bounds(it->offset, w->e.summary->threads, AXES)
+                          : set_bounds(ISL1(map_range, it->offsets), 0);
   it->extent.high += it->size - 1;
   /* No allocation is this large, so the real bounds come from data. */
   const int64_t address_space = (int64_t)1 << 40;

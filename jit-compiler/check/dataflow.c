@@ -105,8 +105,7 @@ static bool goes_to(const flow_state *now, const instance *it, const site *s, co
 static isl_set *reach_of(const flow_state *now, const instance *it, const site *s, bool is_one_of_several) {
   const launch *l = launch_in(now->r, it);
   return is_one_of_several && it->piece->pick
-             ? element_footprint(now->r, site_buffer(l, s),
-                                 range_of(visit_elements(now->r, now->part, it, s)))
+             ? picked_footprint(now->r, now->part, host_of(now->part, it), it, s)
              : site_footprint(now->r, l, s);
 }
 

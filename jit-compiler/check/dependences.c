@@ -79,6 +79,10 @@ static isl_map *elements_in_memory(const region *r, const part *p, const use *it
   return owners ? map_on(elements, owners) : elements;
 }
 
+static isl_set *footprint_of(const region *r, const part *p, const use *it) {
+  return footprint_within(r, p, host_of(p, it->instance), it->instance, it->site);
+}
+
 static void check_pair(const region *r, const part *p, const use *a, const use *b) {
   bool one_writes = a->site->writes || b->site->writes,
        both_in_memory = a->place->in_memory && b->place->in_memory;
@@ -92,7 +96,7 @@ static void check_pair(const region *r, const part *p, const use *a, const use *
        in_array = a->place->slot && a->place->array == b->place->array &&
                   (one_writes || a->place->in_memory != b->place->in_memory);
   if (common != site_buffer(b->launch, b->site) || (!in_memory && !in_array) ||
-      !footprints_meet(site_footprint(r, a->launch, a->site), site_footprint(r, b->launch, b->site)))
+      !footprints_meet(footprint_of(r, p, a), footprint_of(r, p, b)))
     return;
   insist(!p->sweep.rows && !is_ring(p, 0) && !is_ring(p, 1) && !is_ring(p, 2), common,
          "launches meet outside their cells, in a sweep or on a ring");

@@ -70,19 +70,44 @@ static isl_set *points_at(const instance *it, isl_set *threads, const site *s) {
                        image_of(threads, map_keeping(thread_length(of->summary, of->cut), POINT, given)));
 }
 
-static void check_store_is_owned(const region *r, const instance *first, const instance *end,
-                                 isl_set *const *owned, const site *s) {
+/* The guests of a thread's tile take stripes of its matrix, which are far easier to add up there than as
+ * threads. So this looks for a site in the host's buffer whose elements name the launch's active threads, one
+ * each. */
+static const site *naming_site(const region *r, const part *p, const instance *first, const instance *end) {
+  for (const instance *it = first; it < end; it++)
+    if (end - first == 1 || it->host == NONE || it->piece->cut != NONE || it->piece->owns) return NULL;
+  const launch *l = launch_in(r, first), *host = launch_in(r, host_of(p, first));
+  EACH (s, l->summary->sites) {
+    if (site_buffer(l, s) != site_buffer(host, &host->summary->sites.at[first->site]) || !s->offset ||
+        block_depth(l->summary->flow, s->block))
+      continue;
+    bool names_all = is_function(map_reversed(all_elements(r, l, s)));
+    EACH (other, l->summary->sites)
+      names_all = names_all &&
+                  (!other->writes || footprint_covers(other->domain, domain_of(all_elements(r, l, s)))) &&
+                  !block_depth(l->summary->flow, other->block) &&
+                  footprint_covers(domain_of(all_elements(r, l, s)), other->domain);
+    if (names_all) return s;
+  }
+  return NULL;
+}
+
+static void check_store_is_owned(const region *r, const part *p, const instance *first, const instance *end,
+                                 isl_set *const *owned, const site *naming, const site *s) {
   int b = site_buffer(launch_in(r, first), s);
   isl_set *seen = NULL;
   for (const instance *it = first; it < end; it++) {
     if (placement_of(it, s)->omitted) continue;
     insist(loop_holds(it->piece->summary->flow, it->piece->cut, s->block), b,
            "a store outside a cut loop runs in each turn");
-    isl_set *points = points_at(it, owned[it - first], s);
+    isl_set *points =
+        naming ? picked_footprint(r, p, host_of(p, it), it, naming) : points_at(it, owned[it - first], s);
     insist(!footprints_meet(seen, points), b, "a virtual thread is owned twice");
     seen = footprint_or(seen, points);
   }
-  insist(footprint_covers(seen, s->domain) || set_is_empty(s->domain), b, "a virtual thread does not run");
+  insist(footprint_covers(seen, naming ? site_footprint(r, launch_in(r, first), naming) : s->domain) ||
+             set_is_empty(s->domain),
+         b, "a virtual thread does not run");
 }
 
 /* An instance that only recomputes a thread skips its accesses that write memory, so their results are lost.
@@ -133,17 +158,20 @@ static void check_order_of_pieces(const region *r, const part *p, const instance
 static void check_launch(const region *r, const part *p, const instance *first, const instance *end) {
   const launch *l = launch_in(r, first);
   isl_set **owned = NEW(isl_set *, end - first), *all = NULL;
+  const site *naming = naming_site(r, p, first, end);
   for (const instance *it = first; it < end; it++) {
     owned[it - first] = check_spread(p, it);
     insist(can_cut(r, l, variant_of(r, p, it, NULL)->slice), NONE,
            "a loop is cut whose turns depend on each other");
     check_recomputation(r, p, it);
     for (const instance *earlier = first; earlier < it; earlier++)
-      check_order_of_pieces(r, p, earlier, owned[earlier - first], it, owned[it - first]);
+      if (!naming || footprints_meet(picked_footprint(r, p, host_of(p, earlier), earlier, naming),
+                                     picked_footprint(r, p, host_of(p, it), it, naming)))
+        check_order_of_pieces(r, p, earlier, owned[earlier - first], it, owned[it - first]);
     if (l->summary->traps) all = footprint_or(all, owned[it - first]);
   }
   EACH (s, l->summary->sites)
-    if (s->writes) check_store_is_owned(r, first, end, owned, s);
+    if (s->writes) check_store_is_owned(r, p, first, end, owned, naming, s);
   insist(!l->summary->traps || footprint_covers(all, existing_threads(l->summary, NONE)), NONE,
          "a thread that may trap does not run");
 }

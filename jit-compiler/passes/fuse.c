@@ -47,9 +47,9 @@ static bool part_writes_anywhere(const region *r, const part *p) {
 /* Whether nothing in the part stores to what the site loads, so that the read-only cache may serve it. */
 static bool is_invariant(const region *r, const part *p, const launch *l, const site *s) {
   int b = site_buffer(l, s);
-  return !REMEMBERED(part_writes_anywhere(r, p), (intptr_t)p) &&
-         !footprints_meet(site_footprint(r, l, s),
-                          REMEMBERED(group_footprint(r, launches_of(p), b, MAY_WRITE), (intptr_t)p, b));
+  if (REMEMBERED(part_writes_anywhere(r, p), (intptr_t)p)) return false;
+  isl_set *stored = REMEMBERED(group_footprint(r, launches_of(p), b, MAY_WRITE), (intptr_t)p, b);
+  return !stored || !footprints_meet(site_footprint(r, l, s), stored);
 }
 
 static LLVMValueRef access_memory(copy_request *copy, const visit *v, const site *s, LLVMValueRef address,

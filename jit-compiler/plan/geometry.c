@@ -276,3 +276,28 @@ isl_map *visit_first_element(const region *r, const part *p, const instance *it,
 isl_map *visit_elements(const region *r, const part *p, const instance *it, const site *s) {
   return at_visits(p, it->piece, s, all_elements(r, launch_in(r, it), s));
 }
+
+/* A guest mostly reaches just what its host's site does, and that footprint is far easier to find. */
+static bool follows_host(const region *r, const part *p, const instance *host, const instance *it,
+                         const site *s) {
+  const site *at = &host->piece->summary->sites.at[it->site];
+  if (it->piece->repeats > 1 || !at->offset ||
+      site_buffer(launch_in(r, host), at) != site_buffer(launch_in(r, it), s))
+    return false;
+  isl_map *own = visit_elements(r, p, it, s), *hosts = visit_elements(r, p, host, at);
+  return map_is_within(own, hosts) && map_is_within(hosts, own);
+}
+
+isl_set *picked_footprint(const region *r, const part *p, const instance *host, const instance *it,
+                          const site *s) {
+  return host && is_resident(host->piece) && follows_host(r, p, host, it, s)
+             ? site_footprint(r, launch_in(r, host), &host->piece->summary->sites.at[it->site])
+             : element_footprint(r, site_buffer(launch_in(r, it), s), range_of(visit_elements(r, p, it, s)));
+}
+
+isl_set *footprint_within(const region *r, const part *p, const instance *host, const instance *it,
+                          const site *s) {
+  return host && is_resident(host->piece) && follows_host(r, p, host, it, s)
+             ? picked_footprint(r, p, host, it, s)
+             : site_footprint(r, launch_in(r, it), s);
+}

@@ -93,5 +93,15 @@ isl_set *visits_to(const part *p, const instance *host, const site *at);
 /* Visit to the first element that the site reaches there, or to all of them. */
 isl_map *visit_first_element(const region *r, const part *p, const instance *it, const site *s);
 isl_map *visit_elements(const region *r, const part *p, const instance *it, const site *s);
+/* The elements that an instance which picks its threads reaches at the site. `host` is its own, or NULL. */
+isl_set *picked_footprint(const region *r, const part *p, const instance *host, const instance *it,
+                          const site *s);
+/* The same for any instance where it comes at little cost, and otherwise the site's footprint, which holds
+ * it. */
+isl_set *footprint_within(const region *r, const part *p, const instance *host, const instance *it,
+                          const site *s);
+static inline const instance *host_of(const part *p, const instance *it) {
+  return it->host == NONE ? NULL : &p->instances.at[it->host];
+}
 
 #endif

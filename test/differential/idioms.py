@@ -60,6 +60,33 @@ def idioms() -> Iterator[Case]:
     yield "epilogue", [product, flat("plain", 4096, "t", "o", 4096)], 1, "t"
 
 
+def chunks() -> Iterator[Case]:
+    """Each block loops over a chunk of its own, which need not be whole turns nor divide the size."""
+    for kernel in ("chunked", "chunked_unsigned", "chunked_evenly", "chunked_from_zero"):
+        for chunk, n in ((1024, N), (333, N - 7)):
+            sizes = [n] if kernel == "chunked_evenly" else [chunk, n]
+            launches = [flat(kernel, -(-n // chunk) * 128, *pair, *sizes) for pair in ("xt", "to")]
+            yield f"{kernel} by {chunk}", launches, 1, "t"
+
+
+def products() -> Iterator[Case]:
+    """Each thread sums a tile of the matrix. Only the first size is whole tiles."""
+    for tile, options, rows, columns in [
+        (4, "true, false", 64, 64),
+        (4, "true, false", 70, 83),
+        (4, "false, false", 70, 83),
+        (8, "true, true", 37, 141),
+    ]:
+        product = {
+            "kernel": f"tiled_product<{tile}, {options}>",
+            "grid": [-(-columns // (16 * tile)), -(-rows // (16 * tile))],
+            "block": [16, 16],
+            "args": ["x", "x", "t", rows, columns, 19],
+        }
+        epilogue = flat("add_bias", rows * columns, "t", "x", "o", columns, rows * columns)
+        yield f"{product['kernel']} of {rows} x {columns}", [product, epilogue], 1, "t"
+
+
 def faults() -> Iterator[Case]:
     """In this order, so that each meets the plan that was cached for the one before."""
     for name, target, most in [
@@ -121,7 +148,7 @@ def main() -> int:
     # The elements past N are canaries: a stray store there differs from the unfused run.
     buffers = {name: {"type": "f32", "count": N + 64, "scratch": name in "tu"} for name in "xtuo"}
     setup = [flat("noise", N + 64, name, N + 64, seed) for seed, name in enumerate(buffers)]
-    cases, failed = [*idioms(), *faults()], 0
+    cases, failed = [*idioms(), *chunks(), *products(), *faults()], 0
     with tempfile.TemporaryDirectory() as folder:
         runner = Runner([options.runner, options.device], 0, Path(folder))
         for name, launches, most, gone in cases:

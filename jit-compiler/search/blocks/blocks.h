@@ -34,6 +34,16 @@ static inline isl_map *elements_at(const block_draft *d, const member *it, const
   return visit_elements(d->s->region, d->part, &it->instance, at);
 }
 
+static inline const instance *host_in(const block_draft *d, const member *it) {
+  EACH (host, d->members)
+    if (is_attached(it) && host->launch == it->position) return &host->instance;
+  return NULL;
+}
+/* Holds those elements. */
+static inline isl_set *footprint_at(const block_draft *d, const member *it, const site *at) {
+  return footprint_within(d->s->region, d->part, host_in(d, it), &it->instance, at);
+}
+
 /* In spread.c: ways to spread a launch over the real threads. Each returns no members if it does not apply.
  */
 member_list as_resident(const block_draft *d, int l);

@@ -108,7 +108,8 @@ static void add_buffer(const block_draft *d, int_list launches, int b, workload 
         *most = fmax(*most, traffic_of(launch_of(d, it), b, s->writes));
     }
   /* What the block has just written comes back from the cache. */
-  work->bytes += (exposed_reads(d->s->region, launches, b) ? read : 0) + written;
+  bool is_loaded = !is_written_by(d->s->region, launches, b) || exposed_reads(d->s->region, launches, b);
+  work->bytes += (is_loaded ? read : 0) + written;
   work->cache_bytes += read + written;
 }
 

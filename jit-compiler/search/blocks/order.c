@@ -50,7 +50,7 @@ team team_between(const block_draft *d, const member *a, const member *b, refusa
       bool blind = site_is_blind(earlier, first) || site_is_blind(later, second);
       if ((!first->writes && !second->writes) ||
           (!blind && (site_buffer(earlier, first) != site_buffer(later, second) ||
-                      !footprints_meet(site_footprint(r, earlier, first), site_footprint(r, later, second)))))
+                      !footprints_meet(footprint_at(d, a, first), footprint_at(d, b, second)))))
         continue;
       team size = TEAM_GRID;
       if (is_resident(a->piece) && is_resident(b->piece) && is_vouched(r, earlier, first, later, second)) {

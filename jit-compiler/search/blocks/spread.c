@@ -6,7 +6,7 @@
 #include "analysis/threads.h"
 #include "search/blocks/blocks.h"
 
-enum { MOST_REPEATS = 1 << 16 };
+enum { MOST_REPEATS = 1 << 16, MOST_SITES_IN_ROWS = 8 };
 
 /* The loop that holds all of the launch's stores, if its turns can be virtual threads of their own. */
 static int find_cut(const region *r, const launch *l) {
@@ -114,12 +114,16 @@ member_list as_phase(const block_draft *d, int l, int leader, int b) {
   followers by = followers_in(r, &r->launches.at[l], b);
   isl_map *reached = NULL;
   member_list found = {0};
+  LIST(isl_map *) each = {0};
+  bool spans_rows = r->launches.at[leader].summary->threads[1].high > 1;
   EACH (leading, d->members)
     EACH (s, leading->piece->summary->sites)
       if (by.threads && leading->launch == leader && site_buffer(launch_of(d, leading), s) == b &&
           s->offset && intervals_meet(by.bytes, bytes_reached(launch_of(d, leading), s)))
-        reached = map_or(reached, elements_at(d, leading, s));
-  if (!reached) return found;
+        PUSH(each, elements_at(d, leading, s));
+  /* A thread's tile of a matrix lies in several rows, and so at no even stride. */
+  if (!each.count || (each.count > MOST_SITES_IN_ROWS && spans_rows)) return found;
+  EACH (one, each) reached = map_or(reached, *one);
   deal phase = dealt(map_then(visits_of_thread(), reached), by);
   if (phase.elements && footprint_covers(phase.elements, domain_of(by.threads)))
     PUSH(found, new_member(d, l, phase.piece));
@@ -142,21 +146,25 @@ member_list as_attached(const block_draft *d, int l, int leader, int b) {
   isl_set *covered = NULL;
   member_list found = {0};
   if (!by.threads) return found;
+  isl_set *wanted = element_footprint(r, b, domain_of(by.threads));
   EACH (leading, d->members)
     EACH (s, leading->piece->summary->sites) {
       if (leading->launch != leader || site_buffer(launch_of(d, leading), s) != b ||
           !can_attach(leading, s, l) || !intervals_meet(by.bytes, bytes_reached(launch_of(d, leading), s)))
         continue;
       deal attached = dealt(map_then(map_keeping(REPEAT, VISIT, REPEAT), elements_at(d, leading, s)), by);
-      if (!attached.elements || attached.piece.repeats > MOST_UNROLLED_REPEATS ||
-          footprints_meet(covered, attached.elements))
-        continue;
-      covered = footprint_or(covered, attached.elements);
+      if (!attached.elements || attached.piece.repeats > MOST_UNROLLED_REPEATS) continue;
+      isl_set *elements = is_resident(leading->piece) && s->size == r->buffers.at[b].unit
+                              ? site_footprint(r, launch_of(d, leading), s)
+                              : element_footprint(r, b, attached.elements);
+      elements = footprint_and(elements, wanted);
+      if (footprints_meet(covered, elements)) continue;
+      covered = footprint_or(covered, elements);
       member it = new_member(d, l, attached.piece);
       it.position = leading->position;
       it.instance.site =
           is_attached(leading) ? leading->instance.site : site_index(leading->piece->summary, s);
       PUSH(found, it);
     }
-  return footprint_covers(covered, domain_of(by.threads)) ? found : (member_list){0};
+  return footprint_covers(covered, wanted) ? found : (member_list){0};
 }

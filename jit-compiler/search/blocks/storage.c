@@ -120,7 +120,8 @@ static int host_site_of(const placing *it, const use *one) {
     if (is_attached(one->member) || !is_attached(guest) || guest->position != one->member->launch) continue;
     const site *hosting = &l->summary->sites.at[guest->instance.site];
     if (f->blocks.at[hosting->block].loop == f->blocks.at[one->site->block].loop &&
-
+        hosting->extent.low + l->fields[hosting->field].offset ==
+            one->site->extent.low + l->fields[one->site->field].offset &&
         holds(isl_map_is_equal(first_element(r, l, hosting), first_element(r, l, one->site))))
       return guest->instance.site;
   }
@@ -189,6 +190,13 @@ static void add_array(placing *it, use_list users) {
   PUSH(p->arrays, a);
 }
 
+static isl_set *footprint_of_use(const placing *it, const use *one) {
+  return is_resident(one->member->piece)
+             ? one->footprint
+             : picked_footprint(it->d->s->region, it->d->part, host_in(it->d, one->member),
+                                &one->member->instance, one->site);
+}
+
 /* With a turn as the holder, each of the host's sites gets an array of its own. */
 static void place_on_chip(void *context) {
   placing *it = context;
@@ -208,7 +216,7 @@ static void place_on_chip(void *context) {
       if (!one->site->movable || !one->site->offset ||
           !is_function(visit_first_element(it->d->s->region, it->d->part, &one->member->instance, one->site)))
         refuse("its address is not known");
-      if (by_turn) elements = footprint_or(elements, range_of(elements_at(it->d, one->member, one->site)));
+      if (by_turn) elements = footprint_or(elements, footprint_of_use(it, one));
       PUSH(users, *one);
     }
     if (footprints_meet(taken, elements)) refuse("the host's sites share its elements");
@@ -254,6 +262,9 @@ void place_sites(block_draft *d, const group *g) {
   }
   int_list buffers = blind ? (int_list){0} : buffers_of(r, g->launches);
   EACH (b, buffers) {
+    int users = 0;
+    EACH (l, g->launches) users += usage_of(&r->launches.at[*l], *b) != NULL;
+    if (users == 1 && !is_written_by(r, g->launches, *b)) continue;
     it.buffer = *b, it.uses = (use_list){0};
     EACH (one, d->members)
       EACH (s, one->piece->summary->sites)

@@ -114,13 +114,14 @@ static void place_array(whereabouts *now, tiled_part *t, array *a) {
   const region *r = now->s->region;
   whereabouts_of_buffer *it =
       &now->buffers[layout_of(now->frame->layouts, a->buffer) - now->frame->layouts.at];
-  isl_set *exposed = exposed_reads(r, t->launches, a->buffer);
+  bool is_input = t->launches.count && !is_written_by(r, t->launches, a->buffer);
+  isl_set *exposed = is_input ? NULL : exposed_reads(r, t->launches, a->buffer);
   bool moves =
       a->store &&
       (it->away ||
        (has_halo(t) && footprints_meet(exposed, group_footprint(r, t->launches, a->buffer, MAY_WRITE))));
   if (moves && it->shadow == HOME) reserve_shadow(now, it, a->buffer);
-  if (!exposed && !moves) a->load = LOAD_NOTHING;
+  if (!is_input && !exposed && !moves) a->load = LOAD_NOTHING;
   if (a->load) set_loadable(r, t, a);
   if (a->load && it->away) a->source = it->shadow;
   if (a->store && !moves && data_decide_stores(r, t->launches, a->buffer)) a->store = STORE_THROUGH;

@@ -1,6 +1,7 @@
 /* Cuts a launch into pieces over a grid, and finds the taps of each. Stores go together while they agree on
  * each thread's cell. The pieces then run one after another over all cells, which keeps the launch's meaning
  * unless one undoes an order that held within a thread. */
+#include "analysis/digits.h"
 #include "analysis/taint.h"
 #include "analysis/threads.h"
 #include "search/tiles/tiles.h"
@@ -73,7 +74,7 @@ static isl_map *threads_of_boxes(box_list boxes, int length) {
   return threads;
 }
 
-static void add_piece(cutter *c, int_list stores, isl_map *point_of_cell) {
+static void add_piece(cutter *c, int_list stores, isl_map *points) {
   const summary *s = c->l->summary;
   cell_piece *it = CLONE((&(cell_piece){.piece = BLANK_PIECE, .store_count = stores.count}));
   piece *of = &it->piece;
@@ -81,8 +82,8 @@ static void add_piece(cutter *c, int_list stores, isl_map *point_of_cell) {
   of->sites = NEW(placement, s->sites.count);
   if (c->pieces.count == MOST_PIECES) refuse("too many of its threads store to one cell");
   if (loop_depth(s->flow, of->cut) > COUNTERS) refuse("it stores in a loop that is nested too deeply");
-  of->threads = KEEP(isl_map_add_dims(isl_map_copy(map_then(point_of_cell, virtual_thread(s, of->cut))),
-                                      isl_dim_in, COUNTERS));
+  of->threads = KEEP(
+      isl_map_add_dims(isl_map_copy(map_then(points, virtual_thread(s, of->cut))), isl_dim_in, COUNTERS));
   for (int axis = 0; axis < AXES; axis++) it->box[axis] = set_bounds(cells_of(of), axis);
   it->boxes = boxes_of_piece(of, it->box);
   if (it->boxes.count) of->threads = threads_of_boxes(it->boxes, thread_length(s, of->cut));
@@ -107,8 +108,10 @@ static void add_piece(cutter *c, int_list stores, isl_map *point_of_cell) {
 }
 
 static isl_map *owner_of_site(const cutter *c, const site *s) {
-  return KEEP(isl_map_project_out(isl_map_copy(cell_of_site(c->r, c->l, s, &layout_at(c, s)->grid)),
-                                  isl_dim_out, AXES, 1));
+  const layout *grid = &layout_at(c, s)->grid;
+  isl_map *points = invert_site(c->r, c->l, s, grid->origin, grid->pitch).points;
+  return KEEP(isl_map_project_out(
+      isl_map_copy(points ? map_reversed(points) : cell_of_site(c->r, c->l, s, grid)), isl_dim_out, AXES, 1));
 }
 
 /* Where threads share a cell, they are dealt out. */
