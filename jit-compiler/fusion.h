@@ -81,6 +81,8 @@ typedef struct kfjit_code_store {
   bool (*find)(void *context, kfjit_key key, kfjit_resources *resources);
   /* Loads and keeps a copy of `code`. */
   kf_status (*add)(void *context, kfjit_key key, const kfjit_code *code, kfjit_resources *resources);
+  /* Hears of each kernel once it is shaped, which may be long before `find` does. May be NULL. */
+  void (*expect)(void *context, kfjit_key key, const kfjit_code *shaped);
   void *context;
   bool is_thread_safe; /* so that a plan's kernels may be compiled at once */
 } kfjit_code_store;
@@ -160,6 +162,11 @@ typedef struct kfjit_plan {
 
 KF_MUST_USE kf_status kfjit_plan_create(kfjit *jit, const kfjit_region *region, const kfjit_options *options,
                                         const kfjit_code_store *store, kfjit_plan **plan);
+/* Of the options, only `cancelled` and `dump` count. */
+KF_MUST_USE kf_status kfjit_generate_code(const kfjit *jit, const kfjit_options *options, kfjit_code shaped,
+                                          kfjit_code *code);
+/* Tells a shaped kernel from device code. */
+bool kfjit_is_shaped(const kfjit_code *code);
 void kfjit_plan_destroy(kfjit_plan *kept);
 /* A plan as bytes, for the same build and device. Restoring trusts them, so the caller checks their hash. */
 KF_MUST_USE kf_status kfjit_plan_save(const kfjit_plan *plan, kfjit_code *saved);

@@ -104,6 +104,7 @@ KF_MUST_USE kf_status kfjit_find_hazards(kfjit *jit, kfjit_module *module);
 void kfjit_module_destroy(kfjit_module *module);
 size_t kfjit_module_kernel_count(const kfjit_module *module);
 const kfjit_kernel *kfjit_module_kernel(const kfjit_module *module, size_t index);
+const kfjit_module *kfjit_module_of(const kfjit_kernel *kernel);
 /* The module's own PTX if any of its kernels stays text, and otherwise NULL. */
 const char *kfjit_module_text(const kfjit_module *module);
 /* Gives a kernel's parameters, and their fields, the offsets that a device has for them. Nothing may be using

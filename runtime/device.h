@@ -26,7 +26,7 @@ typedef struct lazy_kernel {
 } lazy_kernel;
 
 struct kf_device {
-  const kf_plugin *plugin;
+  const kf_plugin *plugin; /* NULL in an absent device, which only compiles (cache/agenda.c) */
   kfp_device *native;
   kf_device_info info;
   settings settings;

@@ -28,6 +28,8 @@ void stop_holding(const char *who, const char *reason);
 void share_memory(const char *function);
 /* Settles, and lets go of the context. */
 void leave_context(void);
+/* Takes up what the last run of this program left uncompiled. */
+void resume_compiling(void);
 /* Asks again whether copies in the context must be synchronous. */
 void read_context_flags(void);
 

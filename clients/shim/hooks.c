@@ -41,6 +41,12 @@ static const char *hold_launch(CUstream stream, CUDA_KERNEL_NODE_PARAMS given) {
   return NULL;
 }
 
+/* Not sooner, since a program may fork until then. */
+HOOK(cuInit, unsigned flags) {
+  resume_compiling();
+  return real_cuInit(flags);
+}
+
 HOOK(cuLaunchKernel, CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
      unsigned bz, unsigned shared, CUstream stream, void **parameters, void **extra) {
   probe_note_launch(stream);
@@ -243,6 +249,7 @@ HOOK(cuModuleGetFunction, void **function, CUmodule module, const char *name) {
 
 #define ENTRY(name, version, suffix) {#name, version, #name suffix, hook_##name, (void **)&real_##name}
 const hook hooks[] = {
+    ENTRY(cuInit, 2000, ""),
     ENTRY(cuLaunchKernel, 4000, ""),
     ENTRY(cuLaunchKernelEx, 11060, ""),
     ENTRY(cuCtxSynchronize, 2000, ""),

@@ -10,6 +10,7 @@
 #include "probe/probe.h"
 #include "risks.h"
 #include <stdio.h>
+#include <unistd.h>
 
 static bool has_started, has_exited;
 static const char *stopped_because;
@@ -117,6 +118,15 @@ static kf_status open_catalog(void) {
   if (held.catalog.device && held.catalog.context == current) return KF_OK;
   KF_TRY(catalog_close(&held.catalog));
   return catalog_open(&held.catalog);
+}
+
+void resume_compiling(void) {
+  static atomic_flag has_resumed = ATOMIC_FLAG_INIT;
+  char program[PATH_MAX] = "";
+  if (inside_shim || atomic_flag_test_and_set(&has_resumed)) return;
+  IN_SHIM;
+  if (!probe_is_plain() && readlink("/proc/self/exe", program, sizeof program - 1) > 0)
+    kf_resume_compiling(program);
 }
 
 bool is_queue_open(void) { return held.queue; }

@@ -64,6 +64,10 @@ KF_MUST_USE kf_status kf_device_wait(kf_device *device);
 void kf_device_wait_for_compiler(kf_device *device);
 /* Whether there are any. */
 bool kf_device_is_compiling(kf_device *device);
+/* For a program that ends before its fusions have compiled. Takes up, in the background, what the last
+ * process to give this name left unfinished on a CUDA device, and has this one leave its own. It needs no
+ * device, so call it before starting CUDA. Only the first call counts. */
+void kf_resume_compiling(const char *program);
 /* Whether kf_fill and kf_copy have their kernels. If not, this has them made in the background, where the
  * first such call would wait. */
 bool kf_device_transfers_are_ready(kf_device *device);

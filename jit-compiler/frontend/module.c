@@ -141,6 +141,8 @@ const kfjit_kernel *kfjit_module_kernel(const kfjit_module *module, size_t index
   return &module->kernels.at[index].kernel;
 }
 
+const kfjit_module *kfjit_module_of(const kfjit_kernel *kernel) { return kfjit_normal_form(kernel)->module; }
+
 const char *kfjit_module_text(const kfjit_module *module) { return module->text; }
 
 void kfjit_move_parameters(kfjit_module *module, size_t index, const uint32_t *offsets) {

@@ -21,7 +21,7 @@ static bool stops_stores(LLVMValueRef instruction) {
 }
 
 void delay_stores(lowering *k) {
-  if (!k->kernel->early) return;
+  if (!LLVMGetNamedFunction(k->module, "llvm.nvvm.griddepcontrol.wait")) return;
   LLVMValueRef stores[MOST_DELAYED_STORES];
   int count = 0;
   IR_EACH_INSTRUCTION (instruction, k->entry->function) {

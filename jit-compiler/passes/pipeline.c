@@ -67,8 +67,8 @@ kfjit_code shape_kernel(lowering *k) {
   return kfjit_write_bitcode(k->module);
 }
 
-LLVMModuleRef finish_kernel(kfjit *jit, const kfjit_options *options, const kernel *of, kfjit_code shaped) {
-  lowering k = {.jit = jit, .options = options, .kernel = of, .module = kfjit_parse_bitcode(jit, shaped)};
+LLVMModuleRef finish_kernel(kfjit *jit, const kfjit_options *options, kfjit_code shaped) {
+  lowering k = {.jit = jit, .options = options, .module = kfjit_parse_bitcode(jit, shaped)};
   require(kfjit_verify(k.module));
   k.entry = emitter_resume(LLVMGetNamedFunction(k.module, KFJIT_FUSED_SYMBOL), NULL, NULL);
   for (size_t i = first_slow_pass(); i < KF_COUNT(PASSES); i++) run_pass(&k, &PASSES[i], false);

@@ -14,7 +14,7 @@ void lowering_end(void *context);
 /* Runs the passes that shape the code, and returns its bitcode. */
 kfjit_code shape_kernel(lowering *k);
 /* Runs the rest on that, which takes far longer and may be left to another run of the compiler. */
-LLVMModuleRef finish_kernel(kfjit *jit, const kfjit_options *options, const kernel *of, kfjit_code shaped);
+LLVMModuleRef finish_kernel(kfjit *jit, const kfjit_options *options, kfjit_code shaped);
 /* Runs those that commas separate in `names`. */
 void run_passes_by_name(lowering *k, const char *names);
 /* The IR, in the scope's memory. */

@@ -38,10 +38,8 @@ typedef struct planning {
 typedef struct compilation {
   crew_task task;
   const planning *planning;
-  const kernel *kernel;
   kfjit_key key;
   kfjit_code shaped;
-  kfjit_code code;
   kfjit_resources resources;
 } compilation;
 
@@ -49,27 +47,18 @@ static void dump(const kfjit_options *options, const char *name, const char *tex
   options->dump(options->context, name, text, strlen(text));
 }
 
-static void generate_code(kfjit *jit, void *context) {
-  compilation *c = context;
-  const kfjit_options *options = c->planning->options;
-  scope_watch(options->cancelled);
-  LLVMModuleRef ir = finish_kernel(jit, options, c->kernel, c->shaped);
-  scope_poll();
-  require(jit->target->lower(jit, ir, &c->code));
-  if (options->dump && jit->target == &kfjit_nvptx_target) dump(options, "fused.ptx", c->code.bytes);
-}
-
 static kf_status compile(crew_task *task) {
   compilation *c = (compilation *)task;
   const kfjit_code_store *store = c->planning->store;
   if (store->find(store->context, c->key, &c->resources)) return KF_OK;
-  kf_status status = kfjit_run(c->planning->jit, generate_code, c);
-  if (!status) status = store->add(store->context, c->key, &c->code, &c->resources);
-  free(c->code.bytes);
+  kfjit_code code = {0};
+  kf_status status = kfjit_generate_code(c->planning->jit, c->planning->options, c->shaped, &code);
+  if (!status) status = store->add(store->context, c->key, &code, &c->resources);
+  free(code.bytes);
   return status;
 }
 
-static const compilation *start_compiling(planning *it, const kernel *k, kfjit_code shaped) {
+static const compilation *start_compiling(planning *it, kfjit_code shaped) {
   XXH128_hash_t hash = XXH3_128bits(shaped.bytes, shaped.size);
   void **known = MEMO((int64_t)hash.low64, (int64_t)hash.high64);
   if (*known) return *known;
@@ -79,9 +68,9 @@ static const compilation *start_compiling(planning *it, const kernel *k, kfjit_c
   compilation *c = *known = CLONE(
       (&(compilation){.task = {.run = compile, .effort = shaped.size},
                       .planning = it,
-                      .kernel = k,
                       .key = {.low = hash.low64, .high = hash.high64},
                       .shaped = {.bytes = scope_copy(shaped.bytes, shaped.size), .size = shaped.size}}));
+  if (it->store->expect) it->store->expect(it->store->context, c->key, &shaped);
   if (it->store->is_thread_safe && !it->options->dump)
     crew_add(it->crew, &c->task);
   else
@@ -114,7 +103,7 @@ static void shape_step(void *context) {
   lowering_end(k);
   if (s->step->shared > it->jit->device.shared_per_block)
     refuse("together they need more shared memory than a block can have");
-  s->compilation = start_compiling(it, s->kernel, shaped);
+  s->compilation = start_compiling(it, shaped);
   s->step->code = s->compilation->key;
 }
 

@@ -3,30 +3,15 @@
 #include "device.h"
 
 #include "cache/assembler.h"
+#include "cache/stages.h"
+#include <math.h>
 #include <utlist.h>
 
 /* A program whose regions never repeat must not pile up work. Those that do repeat ask again. */
 enum { MAX_WAITING_JOBS = 32 };
 
-typedef struct extent {
-  uint64_t base, size;
-} extent;
-
-typedef struct plan_job {
-  pool_job job;
-  kfjit_key key, shape; /* the plan's key, with and without its counters */
-  recording recording;
-  plan_query query;
-  LIST(extent) extents; /* as they were, since the region's memory may be freed before its turn */
-  bool is_counter[];
-} plan_job;
-
-static plan_job *first_job(kf_device *device) {
-  return (plan_job *)device->background.lanes[LANE_PLANS].jobs;
-}
-
-static bool find_extent(void *context, uint64_t address, uint64_t *base, uint64_t *size) {
-  EACH (known, ((plan_job *)context)->extents) {
+bool extent_list_find(void *extents, uint64_t address, uint64_t *base, uint64_t *size) {
+  EACH (known, *(extent_list *)extents) {
     if (address - known->base >= known->size) continue;
     *base = known->base;
     *size = known->size;
@@ -43,9 +28,19 @@ static void make_plan(kf_device *device, pool_job *job) {
   plan_release(made);
   LOCKED(&pool_lock);
   if (!is_final || !self->query.hurried || job->cancelled) return;
-  for (plan_job *twin = first_job(device); twin; twin = (plan_job *)twin->job.next)
+  for (plan_job *twin = first_plan_job(device); twin; twin = next_plan_job(twin))
     if (keys_equal(twin->key, self->key) && !twin->query.hurried) twin->job.cancelled = true;
 }
+
+static plan_job *plan_job_from(pool_job *job) {
+  while (job && job->run != make_plan) job = job->next;
+  return (plan_job *)job;
+}
+
+plan_job *first_plan_job(kf_device *device) {
+  return plan_job_from(device->background.lanes[LANE_PLANS].jobs);
+}
+plan_job *next_plan_job(const plan_job *job) { return plan_job_from(job->job.next); }
 
 static void release_modules(pool_job *job) { recording_release_modules(&((plan_job *)job)->recording); }
 
@@ -58,14 +53,14 @@ static bool copy_region(plan_job *copy, kf_device *device, const recording *reco
   bool complete = succeeded(recording_keep(&copy->recording, record));
   EACH (value, copy->recording.values) {
     extent known;
-    if (!find_extent(copy, *value, &known.base, &known.size) &&
-        allocations_find_extent(device, *value, &known.base, &known.size))
+    if (!extent_list_find(&copy->extents, *value, &known.base, &known.size) &&
+        query->region.find_allocation(query->region.context, *value, &known.base, &known.size))
       complete &= TRY_PUSH(copy->extents, known);
   }
   copy->query = *query;
   copy->query.region = recording_region(&copy->recording, device, query->region.vouch);
-  copy->query.region.find_allocation = find_extent;
-  copy->query.region.context = copy;
+  copy->query.region.find_allocation = extent_list_find;
+  copy->query.region.context = &copy->extents;
   copy->query.region.is_counter =
       query->region.is_counter ? memcpy(copy->is_counter, query->region.is_counter, query->region.value_count)
                                : NULL;
@@ -74,7 +69,7 @@ static bool copy_region(plan_job *copy, kf_device *device, const recording *reco
 }
 
 static plan_job *find_job(kf_device *device, kfjit_key key, const plan_query *query) {
-  for (plan_job *it = first_job(device); it; it = (plan_job *)it->job.next)
+  for (plan_job *it = first_plan_job(device); it; it = next_plan_job(it))
     if (keys_equal(it->key, key) && it->query.hurried == query->hurried &&
         it->query.wants_provisional == query->wants_provisional && !it->job.cancelled)
       return it;
@@ -93,7 +88,7 @@ static bool make_room(kf_device *device, kfjit_key key, kfjit_key shape, urgency
   int waiting = 0;
   DL_FOREACH_SAFE (*jobs, job, next) {
     const plan_job *it = (plan_job *)job;
-    if (job->is_started) continue;
+    if (job->is_started || job->run != make_plan) continue;
     if (job->urgency.is_speculative && keys_equal(it->shape, shape) && !keys_equal(it->key, key)) {
       DL_DELETE(*jobs, job);
       DL_APPEND(*dropped, job);
@@ -141,6 +136,29 @@ bool background_request(kf_device *device, const recording *record, const plan_q
   return is_pending;
 }
 
+static bool add_job(kf_device *device, lane_name lane, pool_job *job) {
+  LOCKED(&pool_lock);
+  return !pool_is_closed(device) && pool_add(device, lane, job);
+}
+
+typedef struct code_job {
+  pool_job job;
+  kfjit_key key;
+} code_job;
+
+static void finish_code(kf_device *device, pool_job *job) {
+  code_prepare(&(code_client){.device = device, .cancelled = &job->cancelled}, ((code_job *)job)->key,
+               &(kfjit_resources){0});
+}
+
+/* Ahead of the plans, which would only wait for it. */
+void background_finish_code(kf_device *device, kfjit_key key) {
+  code_job *job = code_expect(device, key) ? malloc(sizeof *job) : NULL;
+  if (!job) return;
+  *job = (code_job){.job = {.run = finish_code, .urgency.worth = INFINITY}, .key = key};
+  if (!add_job(device, LANE_PLANS, &job->job)) free(job);
+}
+
 typedef struct write_job {
   pool_job job;
   kfjit_key key;
@@ -153,17 +171,12 @@ static void write_entry(kf_device *device, pool_job *job) {
   disk_cache_write(&device->disk, self->key, &(kfjit_code){self->bytes, self->size});
 }
 
-static bool add_write(kf_device *device, pool_job *job) {
-  LOCKED(&pool_lock);
-  return !pool_is_closed(device) && pool_add(device, LANE_WRITES, job);
-}
-
 void background_write(kf_device *device, kfjit_key key, const void *bytes, size_t size) {
   write_job *job = device->disk.folder ? malloc(sizeof *job + size) : NULL;
   if (!job) return;
   *job = (write_job){.job.run = write_entry, .key = key, .size = size};
   memcpy(job->bytes, bytes, size);
-  if (add_write(device, &job->job)) return;
+  if (add_job(device, LANE_WRITES, &job->job)) return;
   write_entry(device, &job->job);
   free(job);
 }

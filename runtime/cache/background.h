@@ -13,5 +13,31 @@ bool background_request(kf_device *device, const recording *record, const plan_q
 bool background_is_planning(kf_device *device, const plan_query *query);
 /* Writes a copy of a small entry to the disk cache: soon, and at the latest on closing or at exit. */
 void background_write(kf_device *device, kfjit_key key, const void *bytes, size_t size);
+/* Takes code that the disk has as far as machine code. */
+void background_finish_code(kf_device *device, kfjit_key key);
+
+/* For agenda.c. */
+
+typedef struct extent {
+  uint64_t base, size;
+} extent;
+
+typedef LIST(extent) extent_list;
+
+/* A region's find_allocation, for an extent_list. */
+bool extent_list_find(void *extents, uint64_t address, uint64_t *base, uint64_t *size);
+
+typedef struct plan_job {
+  pool_job job;
+  kfjit_key key, shape; /* the plan's key, with and without its counters */
+  recording recording;
+  plan_query query;
+  extent_list extents; /* as they were, since the region's memory may be freed before its turn */
+  bool is_counter[];
+} plan_job;
+
+/* These need the pool's lock. */
+plan_job *first_plan_job(kf_device *device);
+plan_job *next_plan_job(const plan_job *job);
 
 #endif

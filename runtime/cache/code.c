@@ -1,8 +1,6 @@
-/* Fused code is saved as soon as it exists, and its machine code later takes its place on disk. So a process
- * that exits in between leaves the next one less to do. */
 #include "device.h"
 
-#include "cache/assembler.h"
+#include "cache/claims.h"
 #include "cache/shutdown.h"
 #include <utlist.h>
 
@@ -24,11 +22,43 @@ kf_status code_load_and_save(kf_device *device, kfjit_key key, const kfjit_code 
 
 static kf_status cancellation(void) { return kf_fail(KF_INVALID_STATE, "planning was cancelled"); }
 
+struct shelved_code {
+  shelved_code *prev, *next;
+  kfjit_key key;
+  kfjit_resources resources;
+  size_t size;
+  char bytes[];
+};
+
+static shelved_code *find_shelved(const code_cache *cache, kfjit_key key) {
+  shelved_code *it = cache->shelf;
+  while (it && !keys_equal(it->key, key)) it = it->next;
+  return it;
+}
+
+static void unshelve(code_cache *cache, shelved_code *it) {
+  DL_DELETE(cache->shelf, it);
+  free(it);
+}
+
+kf_status code_cache_shelve(code_cache *cache, kfjit_key key, const kfjit_code *code,
+                            kfjit_resources resources) {
+  LOCKED(&cache->lock);
+  if (find_shelved(cache, key)) return KF_OK;
+  shelved_code *it = malloc(sizeof *it + code->size);
+  if (!it) return kf_out_of_memory();
+  *it = (shelved_code){.key = key, .resources = resources, .size = code->size};
+  memcpy(it->bytes, code->bytes, code->size);
+  DL_APPEND(cache->shelf, it);
+  return KF_OK;
+}
+
 /* These two give a reference. */
 static kf_status enter(const code_client *client, kfjit_key key, const kfjit_code *code,
                        cached_code **entered) {
   UNLESS_CANCELLED(client->cancelled, cancellation());
   kf_device *device = client->device;
+  if (!device->plugin) return kf_fail(KF_UNSUPPORTED, "an absent device loads no code");
   kfp_code *loaded;
   KF_TRY(PLUGIN(device, code_load, code->bytes, code->size, &loaded));
   cached_code *entry = calloc(1, sizeof *entry);
@@ -48,6 +78,8 @@ static kf_status enter(const code_client *client, kfjit_key key, const kfjit_cod
   LOCKED(&device->code.lock);
   DL_PREPEND(device->code.entries, entry);
   device->code.count++;
+  shelved_code *shelved = find_shelved(&device->code, key);
+  if (shelved) unshelve(&device->code, shelved);
   *entered = entry;
   return KF_OK;
 }
@@ -66,67 +98,52 @@ static cached_code *find_loaded(const code_client *client, kfjit_key key) {
   return NULL;
 }
 
-static void save(const code_client *client, kfjit_key key, const kfjit_code *code) {
-  UNLESS_CANCELLED(client->cancelled);
-  disk_cache_write(&client->device->disk, key, code);
-}
-
-/* What fails to assemble or to load as machine code goes to the driver as it is, which says why. */
-static kf_status assemble_and_enter(const code_client *client, kfjit_key key, const kfjit_code *code,
-                                    cached_code **entered) {
-  if (is_machine_code(code) || !assembler_open(client->device)) return enter(client, key, code, entered);
-  kfjit_code cubin = {0};
-  kf_status status = assemble(client->device, code, client->cancelled, &cubin);
-  if (!status) status = enter(client, key, &cubin, entered);
-  if (!status) save(client, key, &cubin);
-  free(cubin.bytes);
-  if (!status || kf_status_code(status) == KF_INVALID_STATE) return status;
-  kf_status_free(status);
-  return enter(client, key, code, entered);
-}
-
-static cached_code *find_anywhere(const code_client *client, kfjit_key key) {
-  cached_code *found = find_loaded(client, key);
-  kfjit_code saved;
-  if (found || !disk_cache_read(&client->device->disk, key, &saved)) return found;
-  bool must_assemble = device_is_cuda(client->device) && !is_machine_code(&saved);
-  if (!must_assemble || !client->cannot_wait) kf_status_free(assemble_and_enter(client, key, &saved, &found));
-  free(saved.bytes);
-  return found;
-}
-
-cached_code *code_cache_take(const code_client *client, kfjit_key key) {
-  if (client->cannot_wait) return find_anywhere(client, key);
-  CLAIMED(&client->device->code.claims, key);
-  return find_anywhere(client, key);
-}
-
-/* The planner needs no reference, since nothing is unloaded while it runs. */
-static bool look_at(cached_code *taken, kfjit_resources *resources) {
-  if (!taken) return false;
+/* A planner needs no reference, since nothing is unloaded while it runs. */
+static void look_at(cached_code *taken, kfjit_resources *resources) {
   *resources = taken->resources;
   taken->references--;
-  return true;
 }
 
-static bool store_find(void *client, kfjit_key key, kfjit_resources *resources) {
-  return look_at(code_cache_take(client, key), resources);
-}
-
-static kf_status store_add(void *context, kfjit_key key, const kfjit_code *code, kfjit_resources *resources) {
-  const code_client *client = context;
-  CLAIMED(&client->device->code.claims, key);
-  cached_code *entered = find_loaded(client, key); /* Another plan may have needed it too. */
-  if (look_at(entered, resources)) return KF_OK;
-  client->device->code.compiled++;
-  save(client, key, code);
-  KF_TRY(assemble_and_enter(client, key, code, &entered));
+kf_status code_cache_load(const code_client *client, kfjit_key key, const kfjit_code *code,
+                          kfjit_resources *resources) {
+  cached_code *entered = NULL;
+  KF_TRY(enter(client, key, code, &entered));
   look_at(entered, resources);
   return KF_OK;
 }
 
-kfjit_code_store code_cache_store(code_client *client) {
-  return (kfjit_code_store){.find = store_find, .add = store_add, .context = client, .is_thread_safe = true};
+/* Code moves from the shelf to the entries, so these two look in that order. */
+bool code_cache_has(const code_client *client, kfjit_key key, kfjit_resources *resources) {
+  {
+    LOCKED(&client->device->code.lock);
+    const shelved_code *shelved = find_shelved(&client->device->code, key);
+    if (shelved) *resources = shelved->resources;
+    if (shelved) return true;
+  }
+  cached_code *loaded = find_loaded(client, key);
+  if (loaded) look_at(loaded, resources);
+  return loaded;
+}
+
+static kf_status take(const code_client *client, kfjit_key key, cached_code **taken) {
+  kfjit_code copy = {0};
+  {
+    LOCKED(&client->device->code.lock);
+    const shelved_code *shelved = find_shelved(&client->device->code, key);
+    if (shelved && !(copy.bytes = calloc(shelved->size + 1, 1))) return kf_out_of_memory();
+    if (shelved) memcpy(copy.bytes, shelved->bytes, copy.size = shelved->size);
+  }
+  kf_status status = (*taken = find_loaded(client, key)) ? KF_OK
+                     : copy.bytes ? enter(client, key, &copy, taken)
+                                  : kf_fail(KF_INTERNAL, "a fused kernel's code is missing");
+  free(copy.bytes);
+  return status;
+}
+
+kf_status code_cache_take(const code_client *client, kfjit_key key, cached_code **taken) {
+  if (client->cannot_wait) return take(client, key, taken);
+  CLAIMED(key);
+  return take(client, key, taken);
 }
 
 static void unload(kf_device *device, cached_code *entry) {
@@ -138,7 +155,9 @@ static void unload(kf_device *device, cached_code *entry) {
 
 void code_cache_shrink(kf_device *device) {
   LOCKED(&device->code.lock);
-  size_t unused = 0;
+  size_t unused = 0, shelved = 0;
+  for (const shelved_code *it = device->code.shelf; it; it = it->next) shelved++;
+  while (shelved-- > MAX_UNUSED) unshelve(&device->code, device->code.shelf);
   cached_code *entry;
   DL_FOREACH (device->code.entries, entry) unused += !entry->references;
   if (unused <= MAX_UNUSED) return;
@@ -163,4 +182,6 @@ void code_cache_unload(kf_device *device) {
 
 void code_cache_clear(kf_device *device) {
   while (device->code.entries) unload(device, device->code.entries);
+  while (device->code.shelf) unshelve(&device->code, device->code.shelf);
+  free(device->code.unfinished.at);
 }

@@ -1,9 +1,10 @@
-/* Fused kernels that are loaded on the device. Any thread may take or drop a reference. */
+/* Fused kernels that are loaded on the device, or ready to be. Any thread may take or drop a reference. */
 #ifndef KFUSE_RUNTIME_CACHE_CODE_H
 #define KFUSE_RUNTIME_CACHE_CODE_H
 
-#include "cache/claims.h"
+#include "cache/key.h"
 #include "fusion.h"
+#include "support/list.h"
 #include <kfuse/plugin.h>
 #include <pthread.h>
 
@@ -16,23 +17,31 @@ typedef struct cached_code {
   kfjit_resources resources;
 } cached_code;
 
+typedef struct shelved_code shelved_code;
+
 typedef struct code_cache {
-  pthread_mutex_t lock; /* for the entries */
+  pthread_mutex_t lock; /* for the two lists */
   cached_code *entries; /* the latest first */
+  shelved_code *shelf;  /* the oldest first */
   _Atomic size_t count, compiled;
-  claims claims; /* on code that is being assembled */
+  LIST(kfjit_key) unfinished; /* what background jobs have shaped and not finished; under the pool's lock */
 } code_cache;
 
 /* Who asks. */
 typedef struct code_client {
   kf_device *device;
   const _Atomic bool *cancelled; /* a background job's flag, or NULL */
-  bool cannot_wait;              /* so PTX on disk counts as missing */
+  bool cannot_wait;              /* so only finished code on disk counts */
 } code_client;
 
-/* A reference to code in memory, or else on disk; NULL if it is in neither. */
-cached_code *code_cache_take(const code_client *client, kfjit_key key);
-kfjit_code_store code_cache_store(code_client *client);
+/* Either of these adds code: the first keeps a copy to be loaded later, and the second loads it now. */
+KF_MUST_USE kf_status code_cache_shelve(code_cache *cache, kfjit_key key, const kfjit_code *code,
+                                        kfjit_resources resources);
+KF_MUST_USE kf_status code_cache_load(const code_client *client, kfjit_key key, const kfjit_code *code,
+                                      kfjit_resources *resources);
+bool code_cache_has(const code_client *client, kfjit_key key, kfjit_resources *resources);
+/* A reference to code that has been added, which is loaded by then. */
+KF_MUST_USE kf_status code_cache_take(const code_client *client, kfjit_key key, cached_code **taken);
 /* Unloads the oldest code that no plan uses, if there is too much of it. */
 void code_cache_shrink(kf_device *device);
 /* For closing: the first takes all code off the device, and the second frees the entries. */

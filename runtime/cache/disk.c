@@ -46,6 +46,16 @@ static bool locate(const disk_cache *cache, kfjit_key *key, const char *suffix, 
                                    cache->folder, key->high, key->low, suffix) < PATH_MAX;
 }
 
+bool disk_cache_has(const disk_cache *cache, kfjit_key key) {
+  char path[PATH_MAX];
+  return locate(cache, &key, "", path) && access(path, F_OK) == 0;
+}
+
+void disk_cache_remove(const disk_cache *cache, kfjit_key key) {
+  char path[PATH_MAX];
+  if (locate(cache, &key, "", path)) unlink(path);
+}
+
 /* A warm start reads an entry for each kernel, and system calls may be slow, so this makes few. */
 static char *read_file(int file, uint64_t limit, size_t *size) {
   struct stat about;

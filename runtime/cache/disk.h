@@ -17,6 +17,8 @@ typedef struct disk_cache {
 void disk_cache_open(disk_cache *cache, const settings *chosen, kfjit_key build, const kf_device_info *info);
 /* The caller frees the entry's bytes, which a 0 byte follows. */
 bool disk_cache_read(const disk_cache *cache, kfjit_key key, kfjit_code *entry);
+bool disk_cache_has(const disk_cache *cache, kfjit_key key);
+void disk_cache_remove(const disk_cache *cache, kfjit_key key);
 void disk_cache_write(disk_cache *cache, kfjit_key key, const kfjit_code *entry);
 
 #endif

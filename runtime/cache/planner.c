@@ -4,7 +4,9 @@
  */
 #include "device.h"
 
+#include "cache/claims.h"
 #include "cache/shutdown.h"
+#include "cache/stages.h"
 #include "support/file.h"
 #include <stdio.h>
 #include <unistd.h>
@@ -38,11 +40,11 @@ static void dump(void *context, const char *name, const char *text, size_t size)
 static kf_status attach_code(const code_client *client, cached_plan *entry) {
   const kfjit_plan *plan = entry->plan;
   if (!(entry->codes = calloc(plan->step_count + 1, sizeof *entry->codes))) return kf_out_of_memory();
-  for (uint32_t i = 0; i < plan->step_count; i++) {
-    if (!plan->steps[i].fused) continue;
-    if (!(entry->codes[i] = code_cache_take(client, plan->steps[i].code)))
+  for (uint32_t i = 0; i < plan->step_count; i++)
+    if (plan->steps[i].fused && !code_prepare(client, plan->steps[i].code, &(kfjit_resources){0}))
       return kf_fail(KF_INTERNAL, "the code of step %u is missing", i);
-  }
+  for (uint32_t i = 0; client->device->plugin && i < plan->step_count; i++)
+    if (plan->steps[i].fused) KF_TRY(code_cache_take(client, plan->steps[i].code, &entry->codes[i]));
   return KF_OK;
 }
 
@@ -106,7 +108,7 @@ static void save(kf_device *device, const plan_query *query, const cached_plan *
   UNLESS_CANCELLED(query->cancelled);
   kfjit_code saved;
   if (!device->disk.folder || !succeeded(kfjit_plan_save(entry->plan, &saved))) return;
-  CLAIMED(&device->plans.claims, entry->key);
+  CLAIMED(entry->key);
   uint64_t slot = choose_slot(device, query, entry, hash_bytes(saved.bytes, saved.size).low);
   disk_cache_write(&device->disk, slot_key(entry->key, slot), &saved);
   free(saved.bytes);
@@ -123,7 +125,7 @@ static kf_status compile(kf_device *device, const plan_query *query, cached_plan
                            .dump = *device->settings.dump_folder ? dump : NULL,
                            .context = device->settings.dump_folder};
   code_client client = {.device = device, .cancelled = query->cancelled};
-  kfjit_code_store store = code_cache_store(&client);
+  kfjit_code_store store = code_store(&client);
   kfjit_plan *plan = NULL;
   char *given = NULL;
   size_t size;
@@ -135,14 +137,13 @@ static kf_status compile(kf_device *device, const plan_query *query, cached_plan
   KF_TRY(status);
   entry->plan = plan;
   device->plans.made++;
+  save(device, query, entry); /* first, since loading may wait for the GPU */
   return attach_code(&client, entry);
 }
 
 static kf_status fill(kf_device *device, const plan_query *query, cached_plan *entry) {
   if (restore(&(code_client){.device = device, .cancelled = query->cancelled}, query, entry)) return KF_OK;
-  KF_TRY(kf_annotate(compile(device, query, entry), "the JIT failed"));
-  save(device, query, entry);
-  return KF_OK;
+  return kf_annotate(compile(device, query, entry), "the JIT failed");
 }
 
 static cached_plan *new_entry(const plan_query *query) {
@@ -184,7 +185,7 @@ static kf_status make(kf_device *device, const plan_query *query, cached_plan **
 }
 
 kf_status plan_make(kf_device *device, const plan_query *query, cached_plan **made) {
-  CLAIMED(&device->plans.claims, hash_more(plan_key(query), &query->hurried, sizeof query->hurried));
+  CLAIMED(hash_more(plan_key(query), &query->hurried, sizeof query->hurried));
   pthread_rwlock_rdlock(&device->plans.planning);
   kf_status status = make(device, query, made);
   pthread_rwlock_unlock(&device->plans.planning);

@@ -3,7 +3,6 @@
 #ifndef KFUSE_RUNTIME_CACHE_PLANS_H
 #define KFUSE_RUNTIME_CACHE_PLANS_H
 
-#include "cache/claims.h"
 #include "cache/code.h"
 #include <pthread.h>
 
@@ -34,7 +33,6 @@ typedef struct plan_cache {
   cached_plan *entries; /* the latest first */
   _Atomic size_t count, made, restored;
 
-  claims claims;             /* on the plans that are being made or saved */
   pthread_rwlock_t planning; /* each planner reads it, so a writer knows that there is none */
   struct {
     uint64_t kernels; /* a hash of the kernels alone */

@@ -5,6 +5,8 @@
  * the threads wherever they are. A closed device's memory is freed by whoever is done with it last. */
 #include "device.h"
 
+#include "cache/agenda.h"
+#include "cache/claims.h"
 #include "cache/shutdown.h"
 #include "support/cores.h"
 #include "support/timing.h"
@@ -33,6 +35,7 @@ void pool_destroy_job(pool_job *job) {
 /* Writes are done instead. */
 static void cancel_jobs(background *pool) {
   if (pool->cancelled) return;
+  if (pool->lanes[LANE_PLANS].jobs) agenda_postpone(pool->lanes[LANE_PLANS].device);
   pool->cancelled = true;
   LOCKED(&writing_lock);
   for (int name = 0; name < LANE_COUNT; name++) {
@@ -58,12 +61,17 @@ static void forget_in_child(void) {
   changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
   pools = NULL;
   shutdown_forget_sections();
+  claims_forget();
 }
 
-static bool watch_for_exit(void) {
-  static bool is_watching;
-  if (!is_watching) is_watching = !pthread_atfork(NULL, NULL, forget_in_child) && !atexit(cancel_at_exit);
-  return is_watching;
+/* Handlers run in reverse order, and this one must come before the driver's. An absent device (agenda.c) is
+ * older than those, so the first real one adds it again. */
+static bool watch_for_exit(const kf_device *device) {
+  static bool watches_forks, watches_absent, watches_real;
+  bool *watches = device->plugin ? &watches_real : &watches_absent;
+  if (!watches_forks) watches_forks = !pthread_atfork(NULL, NULL, forget_in_child);
+  if (watches_forks && !*watches) *watches = !atexit(cancel_at_exit);
+  return *watches;
 }
 
 static bool goes_before(const pool_job *a, const pool_job *b) {
@@ -137,7 +145,8 @@ static void *work(void *context) {
   kf_device *device = lane->device;
   bool writes = lane == &device->background.lanes[LANE_WRITES];
   is_pool_thread = true;
-  if (!writes) yield_to_the_program();
+  /* The other lanes have only short jobs, which a busy machine must not starve. */
+  if (lane == &device->background.lanes[LANE_PLANS]) yield_to_the_program();
   void (*epilogue)(kf_device *) = NULL;
   for (pool_job *job; (job = next_job(lane, &epilogue));) {
     if (writes) pthread_mutex_lock(&writing_lock);
@@ -174,7 +183,7 @@ void pool_reconsider(kf_device *device, lane_name name) {
 
 bool pool_add(kf_device *device, lane_name name, pool_job *added) {
   pool_lane *lane = &device->background.lanes[name];
-  if (!watch_for_exit()) return false;
+  if (!watch_for_exit(device)) return false;
   if (!lane->device) lane->device = device;
   added->added_at = kf_seconds_now();
   DL_APPEND(lane->jobs, added);

@@ -38,12 +38,16 @@ void destroy_object(void *object) {
   free(object);
 }
 
+bool open_host(void) {
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  LOCKED(&lock);
+  return host ||
+         (succeeded(kf_device_open("host", &host)) && succeeded(kf_queue_create(host, 0, &host_queue)));
+}
+
 CUresult cuInit(unsigned flags) {
   BEGIN_ANYWHERE;
-  if (!host &&
-      (!succeeded(kf_device_open("host", &host)) || !succeeded(kf_queue_create(host, 0, &host_queue))))
-    return CUDA_ERROR_UNKNOWN;
-  return CUDA_SUCCESS;
+  return open_host() ? CUDA_SUCCESS : CUDA_ERROR_UNKNOWN;
 }
 
 CUresult cuDriverGetVersion(int *version) {

@@ -27,6 +27,8 @@ CUresult begin_call(const char *function, bool needs_context);
   CUresult begun = begin_call(__func__, false)
 
 /* Zeroed, and counted as live. */
+/* The PTX compiler may need it before cuInit. */
+bool open_host(void);
 void *create_object(size_t size);
 void destroy_object(void *object);
 

@@ -51,7 +51,7 @@ static struct {
 
 bool stand_in_assemble(const char *ptx) {
   kf_module *module;
-  bool is_valid = succeeded(load(ptx, &module));
+  bool is_valid = open_host() && succeeded(load(ptx, &module));
   LOCKED(&driver_lock);
   free(assembled.ptx);
   assembled.ptx = is_valid ? strdup(ptx) : NULL;
@@ -60,7 +60,7 @@ bool stand_in_assemble(const char *ptx) {
 }
 
 static kf_status load_image(const char *image, kf_module **module) {
-  if (strncmp(image, ELFMAG, SELFMAG) == 0) image += SELFMAG;
+  if (strncmp(image, ELFMAG, SELFMAG) == 0) image += sizeof(stand_in_cubin);
   if (assembled.ptx && strcmp(image, assembled.ptx) == 0) {
     *module = assembled.module;
     free(assembled.ptx);
@@ -123,7 +123,7 @@ CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfuncti
            : attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
                ? (int)shared_ceiling((kf_kernel *)function)
            : attribute == CU_FUNC_ATTRIBUTE_PTX_VERSION ? LIBRARY_ARCHITECTURE
-           : attribute == CU_FUNC_ATTRIBUTE_NUM_REGS    ? 32
+           : attribute == CU_FUNC_ATTRIBUTE_NUM_REGS    ? STAND_IN_REGISTERS
                                                         : 0;
   return CUDA_SUCCESS;
 }

@@ -4,6 +4,7 @@
 #ifndef KFUSE_TEST_STAND_IN_H
 #define KFUSE_TEST_STAND_IN_H
 
+#include <elf.h>
 #include <stdbool.h>
 
 /* What events say of any kernel. */
@@ -22,6 +23,16 @@ typedef struct stand_in_controls {
 } stand_in_controls;
 
 extern stand_in_controls stand_in;
+
+enum { STAND_IN_REGISTERS = 32 };
+
+/* What comes before the PTX in a cubin: enough of an ELF file to state the kernel's resources. */
+typedef struct stand_in_cubin {
+  Elf64_Ehdr file;
+  Elf64_Shdr section;
+  uint32_t attributes[6];
+  char ptx[];
+} stand_in_cubin;
 
 /* For the stand-in of the PTX compiler: does the slow part of loading, and says whether the PTX is valid. */
 bool stand_in_assemble(const char *ptx);

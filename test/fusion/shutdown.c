@@ -1,6 +1,7 @@
 /* Exiting, and closing a device, while the background thread is at work. */
 #include "harness.h"
 
+#include <glob.h>
 #include <limits.h>
 #include <unistd.h>
 
@@ -85,6 +86,40 @@ TEST(exit_does_not_wait_for_the_assembler_and_the_next_run_goes_on_from_there) {
   kf_device_statistics counts = kf_device_get_statistics(f.device);
   assert_int_equal(counts.cached_kernels, 1);
   assert_int_equal(counts.kernels_compiled, 0);
+}
+
+TEST(child_leaves_its_work) {
+  kf_resume_compiling("a program");
+  get_stuck(0);
+  exit(0);
+}
+
+static size_t count_threads(void) {
+  glob_t found;
+  assert_int_equal(glob("/proc/self/task/*", 0, NULL, &found), 0);
+  size_t count = found.gl_pathc;
+  globfree(&found);
+  return count;
+}
+
+TEST(child_takes_up_the_work) {
+  alarm(PATIENCE_SECONDS);
+  size_t before = count_threads();
+  kf_resume_compiling("a program");
+  while (count_threads() > before) usleep(1000);
+}
+
+TEST(the_next_run_finishes_a_plan_without_being_asked_for_it) {
+  setenv("KFUSE_CACHE_DIR", new_folder(), 1);
+  run_stuck_child("child_leaves_its_work");
+  assert_child_passes(start_child("child_takes_up_the_work"));
+  ask_for_plan(0);
+  kf_device_wait_for_compiler(f.device);
+  kf_queue *queue = new_queue(KF_QUEUE_AUTOMATIC);
+  chain(queue);
+  assert_affine(f.o, 15, 6);
+  assert_launches(queue, 2, 1);
+  assert_int_equal(kf_device_get_statistics(f.device).plans_made, 0);
 }
 
 TEST(a_device_may_close_at_any_stage_of_a_plan) {

@@ -7,6 +7,19 @@ target_link_libraries(kfuse-background PRIVATE kfuse-objects cmocka)
 add_test(NAME background COMMAND kfuse-background)
 set_tests_properties(background PROPERTIES TIMEOUT 60 ENVIRONMENT KFUSE_PLUGIN_PATH=$<TARGET_FILE_DIR:kfuse-plugin-host>)
 
+if(KFUSE_NVCC)
+  set(cubins)
+  foreach(architecture sm_80 sm_90)
+    set(cubin ${data}/stack.${architecture}.cubin)
+    add_custom_command(OUTPUT ${cubin} DEPENDS stack.cu VERBATIM
+      COMMAND ${KFUSE_NVCC} -cubin -arch=${architecture} -maxrregcount=24 ${CMAKE_CURRENT_SOURCE_DIR}/stack.cu -o ${cubin})
+    list(APPEND cubins ${cubin})
+  endforeach()
+  add_executable(kfuse-cubin cubin.c ${cubins})
+  target_link_libraries(kfuse-cubin PRIVATE kfuse-objects cmocka)
+  add_test(NAME cubin COMMAND kfuse-cubin ${cubins})
+endif()
+
 # A partial link sends kfuse's own allocations to heap.c, and leaves those of LLVM and isl alone.
 set(wrapped malloc calloc realloc reallocarray posix_memalign strdup strndup asprintf vasprintf open_memstream tsearch free)
 list(TRANSFORM wrapped PREPEND --wrap=)
