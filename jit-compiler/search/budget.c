@@ -2,20 +2,22 @@
  * ends once the work of all phases so far has reached its share, and a later round gets no more. What is
  * planned by then is still checked and compiled, and the rest runs as recorded.
  *
- * The rates were measured on one core of an x86-64 server, for the public programs of docs/performance.md. */
+ * The rates were measured on one core of an x86-64 server,. */
 #include "search/budget.h"
 
 #include "scope.h"
 #include <math.h>
 
+/* Of isl on the public programs, which ranges from 2e6 to 6e6. */
 #define WORK_PER_SECOND 2.5e6
+/* Of LLVM and ptxas together, on tiles. The first ranges from 2.4e5 to 8e5. */
 #define SHAPED_BYTES_PER_SECOND 4e5
 #define SECONDS_PER_KERNEL 0.03
-#define INSTRUCTIONS_PER_SECOND 15000
+#define INSTRUCTIONS_PER_SECOND 27000
 
 /* A caller loses under 2 s in all. */
-static const budget WAITING = {.work = 0.9 * WORK_PER_SECOND,
-                               .seconds = 1.2,
+static const budget WAITING = {.work = 1.1 * WORK_PER_SECOND,
+                               .seconds = 1.5,
                                .instructions = INSTRUCTIONS_PER_SECOND,
                                .work_with_code = 1.8 * WORK_PER_SECOND};
 /* Memory grows with the work, and stays under 800 MB. */
@@ -31,7 +33,7 @@ const budget *budget_for(const kfjit_options *options) {
 
 void begin_phase(const budget *allowed, planning_phase now) {
   static const double shares[] = {
-      [ANALYZING] = 0.4, [SEARCHING] = 0.65, [CHECKING] = 0.85, [CHECKING_AGAIN] = 1, [LOWERING] = INFINITY};
+      [ANALYZING] = 0.35, [SEARCHING] = 0.55, [CHECKING] = 0.85, [CHECKING_AGAIN] = 1, [LOWERING] = INFINITY};
   scope_set_limits(shares[now] * allowed->work, shares[now] * allowed->seconds);
 }
 

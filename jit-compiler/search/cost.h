@@ -6,8 +6,12 @@
 
 /* Between one kernel and the next in a CUDA Graph, as measured on an H100. */
 #define LAUNCH_SECONDS 1.3e-6
+/* What a kernel saves of that by starting early, as measured there with bench/'s heat3d-small. */
+#define EARLY_START_SECONDS 0.4e-6
 
-/* What ptxas does with an ordinary kernel. */
+/* The least that memory moves, and a line of the first cache, as in the CUDA C++ Programming Guide. */
+enum { SECTOR_BYTES = 32, LINE_BYTES = 128 };
+/* What ptxas does with an ordinary kernel; fitted. */
 enum { USUAL_REGISTERS = 32, USUAL_UNROLLING = 4 };
 
 /* With a default for each rate that the driver does not report. */

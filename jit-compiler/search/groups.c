@@ -9,6 +9,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+/* Bounds: the launches that count as a loop, how often it is shortened, and the groups that a launch tries to
+ * join. */
 enum { SHORTEST_LOOP = 4, MOST_LOOP_TRIES = 3, MOST_CANDIDATES = 4 };
 /* Reading the same few bytes is no reason to run together. */
 enum { FEWEST_SHARED_BYTES = 1024 };
@@ -96,6 +98,8 @@ static int find_time_loop(grouping *it, int start) {
       continue;
     }
     alternative apart = {.seconds = seconds_apart(it->s, run), .kernels = run.count};
+    /* Launches that stay apart can start early, and there are more of them to gain by that. */
+    if (it->s->overlaps_launches) apart.seconds -= EARLY_START_SECONDS * (run.count - steps.parts.count);
     /* A short chain of maps is left to the merging below, which may add launches of other kinds to it. */
     if (!it->s->policy->pays(&steps, apart, steps.workspace ? WORKSPACE_MARGIN : LOOP_MARGIN) ||
         (!recomputes(&steps) && run.count <= MOST_MERGED / 2) || must_run_between(it, &steps))

@@ -11,6 +11,7 @@ static const policy BY_COST = {.pays = is_faster,
                                .settles_for = is_one_light_part,
                                /* Less than a timing can tell. */
                                .least_gain = 0.01,
+                               /* Fitted, as is the next. */
                                .tolerated_spill = 96,
                                /* More would cost more in occupancy than it saves. */
                                .sharers = 4,

@@ -5,6 +5,7 @@
 #include "check/check.h"
 #include "search/groups.h"
 
+/* A bound, past which a reason for each two kernels would be too much to read. */
 enum { MOST_KERNELS_PAIRED = 8 };
 
 typedef struct explaining {

@@ -5,7 +5,9 @@
 #include "search/policy.h"
 
 /* Each block search takes tens of milliseconds, so a caller waits for it only in a region this short. */
-enum { MOST_HURRIED_LAUNCHES = 8, MOST_BACK_OFFS = 2 };
+enum { MOST_HURRIED_LAUNCHES = 8 };
+/* A bound: each costs a compilation. */
+enum { MOST_BACK_OFFS = 2 };
 
 group as_recorded(const search *s, int l) {
   return (group){.launches = {.at = CLONE(&l), .count = 1}, .seconds = unfused_seconds(s, l)};

@@ -1,7 +1,11 @@
 /* What the searches for a plan work with. A group is a set of launches that one search has a schedule for; it
  * comes to one part or, for a time loop, several in turn. Independent parts may then share a kernel.
  *
- * Nothing here has to be right: every plan goes through the checker. */
+ * Nothing here has to be right: every plan goes through the checker.
+ *
+ * Each constant in search/ is of one of three kinds. A fact about GPUs names its document. A fitted one was
+ * chosen for the plans of the jobs in bench/ on an H100, unless it names another measurement. A bound only
+ * limits what is tried, and rests on no measurement. */
 #ifndef KFUSE_JIT_SEARCH_SEARCH_H
 #define KFUSE_JIT_SEARCH_SEARCH_H
 
@@ -19,6 +23,8 @@ typedef struct search {
   LIST(kfjit_refusal) refusals;
   bool left_for_later; /* anything, because of the hurry */
 } search;
+
+enum { WORD_BYTES = 4 }; /* of a register */
 
 /* What a kernel asks of the device. */
 typedef struct workload {

@@ -234,3 +234,9 @@ PRODUCT(4, false, false) PRODUCT(4, true, false) PRODUCT(8, true, true)
 KERNEL add_bias(const float *a, const float *bias, float *o, int width, int n) {
   if (gx() < n) o[gx()] = fmaxf(a[gx()] + bias[gx() % width], 0);
 }
+
+// Little memory for its arithmetic, where doubles are slow.
+KERNEL diffuse(const double *a, double *o, int w, int h) {
+  int x = gx(), y = blockIdx.y * blockDim.y + threadIdx.y, i = y * w + x;
+  if (x > 0 && x < w - 1 && y > 0 && y < h - 1) o[i] = (a[i - 1] * a[i + 1] + a[i - w] * a[i + w]) / (a[i] + 2);
+}

@@ -73,6 +73,10 @@ KERNEL affine_view(View view) {
   if (gid() < view.n) view.out[gid()] = view.in[gid()] * view.k + view.tag;
 }
 
+KERNEL every_third(u32 *data, int turn, int n) {
+  if (gid() < n && ((int)gid() + turn) % 3 == 1) data[gid()] = data[gid()] * 5 + turn;
+}
+
 struct alignas(64) Factors {
   u32 k[16];
 };

@@ -5,7 +5,10 @@
 #include "search/policy.h"
 #include <stdlib.h>
 
-enum { MOST_INSTANCES = 160, MOST_INSTRUCTIONS = 12000, MOST_LIGHT_INSTRUCTIONS = 150 };
+/* Bounds on the code of one part. */
+enum { MOST_INSTANCES = 160, MOST_INSTRUCTIONS = 12000 };
+/* Fitted: so few need no more registers than a kernel usually has. */
+enum { MOST_LIGHT_INSTRUCTIONS = 150 };
 /* Parameters for the grid, and for each launch beyond its fields. */
 enum { GRID_WORDS = 8, LAUNCH_WORDS = 2 };
 

@@ -5,7 +5,11 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { MOST_UNROLLED_SIZE = 2500, SECTOR_BYTES = 32, LINE_BYTES = 128 };
+/* All constants here are fitted. Instructions in a loop that is unrolled whole, and in one round of another.
+ */
+enum { MOST_UNROLLED_SIZE = 2500, MOST_ROUND_SIZE = MOST_UNROLLED_SIZE / 4 };
+/* An array of so few words takes the place of the address that it saves. */
+enum { FREE_WORDS = 2 };
 /* Instructions to find the thread, and to guard each virtual one. */
 enum { PROLOGUE_WORK = 10, GUARD_WORK = 2 };
 /* An unrolled loop loses its counting and most of its address arithmetic. */
@@ -48,8 +52,8 @@ static double unroll_instance(const block_draft *d, const instance *it) {
     double turn = turn_size(d, it, l, &loads);
     if (loads && unrolling[l] == AS_WRITTEN)
       unrolling[l] = s->turns[l] <= most_turns && turn * (double)s->turns[l] < MOST_UNROLLED_SIZE ? UNROLLED
-                     : turn * USUAL_UNROLLING < MOST_UNROLLED_SIZE / 4.0 ? USUAL_UNROLLING
-                                                                         : AS_WRITTEN;
+                     : turn * USUAL_UNROLLING < MOST_ROUND_SIZE ? USUAL_UNROLLING
+                                                                : AS_WRITTEN;
     if (s->flow->loops.at[l].parent == NONE)
       size += turn * (unrolling[l] == UNROLLED ? (double)s->turns[l] : unrolling[l]);
   }
@@ -93,7 +97,7 @@ static void add_instance(const block_draft *d, const instance *it, workload *wor
                       r->buffers.at[site_buffer(l, s)].unit;
     work->cache_bytes += traffic_of(l, site_buffer(l, s), s->writes) *
                          fmax((double)MIN(spacing, SECTOR_BYTES) / s->size - 1, 0);
-    work->work += runs * fmax((double)MIN(spacing, LINE_BYTES) - 4, 0);
+    work->work += runs * fmax((double)MIN(spacing, LINE_BYTES) - WORD_BYTES, 0);
   }
   work->waits += ceil(waits);
 }
@@ -122,8 +126,8 @@ void estimate_blocks(const block_draft *d, int back_offs, candidate *it) {
   EACH (l, it->launches)
     work.registers = MAX(work.registers, MAX(registers_of(&s->region->launches.at[*l]), USUAL_REGISTERS));
   EACH (a, d->part->arrays) {
-    int words = a->bytes / 4;
-    if (!a->shared && words > 2) work.registers += (int)(words * LIVE_SHARE);
+    int words = a->bytes / WORD_BYTES;
+    if (!a->shared && words > FREE_WORDS) work.registers += (int)(words * LIVE_SHARE);
   }
   EACH (one, d->part->instances) add_instance(d, one, &work);
   int_list buffers = buffers_of(s->region, it->launches);

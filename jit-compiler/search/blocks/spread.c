@@ -6,6 +6,8 @@
 #include "analysis/threads.h"
 #include "search/blocks/blocks.h"
 
+/* Bounds on the virtual threads of one real thread, and on the sites of a two-dimensional launch that a phase
+ * follows. */
 enum { MOST_REPEATS = 1 << 16, MOST_SITES_IN_ROWS = 8 };
 
 /* The loop that holds all of the launch's stores, if its turns can be virtual threads of their own. */

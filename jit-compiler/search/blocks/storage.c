@@ -8,6 +8,7 @@
 #include "search/blocks/blocks.h"
 #include "search/policy.h"
 
+/* Bounds: a quarter of a thread's registers for one array, and half for all. */
 enum { MOST_PRIVATE_BYTES = 256, MOST_PRIVATE_TOTAL = 512 };
 
 typedef struct use {

@@ -5,9 +5,16 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* Registers beside the patch, and how many of those a cell has for its own values. */
+/* Registers beside the patch, and how many of those a cell has for its own values. With the second,
+ * CloverLeaf's tiles stop spilling. */
 enum { SPARE_REGISTERS = 28, SPARE_HELD_WORDS = 10 };
-enum { SECTOR_BYTES = 32 };
+/* Instructions for a row of a patch, for each access in it and for each ghost; and for each line that a load
+ * which keeps its address is spread over, up to so many. */
+enum { ROW_WORK = 2, ACCESS_WORK = 2, GHOST_WORK = 2, LINE_WORK = 4, MOST_LINES = 8 };
+/* A sweep needs this many registers for each word that it carries. Each back-off takes half as many again as
+ * the patch has, and these. */
+static const double CARRIED_REGISTERS = 1.5;
+enum { BACK_OFF_REGISTERS = 8 };
 /* Instructions for each cell: in each stage, for a stage's condition, near the boundary, and for each array.
  */
 enum { STAGE_SIZE = 6, CONDITION_WORK = 3, BOUNDARY_WORK = 2, ARRAY_SIZE = 12 };
@@ -21,11 +28,12 @@ static const double STENCIL_WORDS = 2.4;
 /* A larger patch must earn its compile time: the largest, by this share. */
 static const double COMPILE_PENALTY = 0.03;
 
-/* A site with several taps selects among them, a word at a time. */
+/* A site with several taps selects among them, a word at a time. In the interior that takes the place of the
+ * kernel's own selects among addresses. */
 static int selections_in(const summary *s, const variant *v) {
   int words = 0;
   for (int i = 0; v->slice && i < s->sites.count; i++)
-    words += MAX(v->taps[i].count - 1, 0) * (int)ceil_divide(s->sites.at[i].size, sizeof(uint32_t));
+    words += MAX(v->taps[i].count - 1, 0) * (int)ceil_divide(s->sites.at[i].size, WORD_BYTES);
   return words;
 }
 
@@ -50,10 +58,9 @@ static void add_stage(const search *of_search, const tiled_part *t, int n, inter
   int selected = selections_in(of->summary, s->interior),
       selected_at_boundary = selections_in(of->summary, s->whole),
       size = (inside ? inside->size : 0) + whole->size + selected + selected_at_boundary + STAGE_SIZE;
-  d->work += inside ? work_of(of_search->device, inside) + SELECT_WORK * selected +
-                          (s->interior->condition ? CONDITION_WORK : 0)
-                    : 0;
-  d->boundary_work += work_of(of_search->device, whole) + SELECT_WORK * selected_at_boundary + BOUNDARY_WORK;
+  d->work += inside ? work_of(of_search->device, inside) + (s->interior->condition ? CONDITION_WORK : 0) : 0;
+  d->boundary_work +=
+      work_of(of_search->device, whole) + SELECT_WORK * (selected_at_boundary - selected) + BOUNDARY_WORK;
   d->held_words = MAX(d->held_words, whole->held_words);
   d->unrolled_size += size;
   if (n < t->loop.end || n >= t->loop.first + t->loop.turns * (t->loop.end - t->loop.first)) d->size += size;
@@ -126,15 +133,16 @@ static void add_transfers(const region *r, const part *p, const array *a, worklo
   for (int axis = 1; axis < AXES; axis++)
     rows *= along[axis].patch +
             (a->written || is_swept(p, axis) ? 0 : a->ghosts.side[axis][0] + a->ghosts.side[axis][1]);
-  double accesses = (double)row / width, unpacking = unit < 4 ? (double)row / unit : 0,
+  double accesses = (double)row / width, unpacking = unit < WORD_BYTES ? (double)row / unit : 0,
          repeats = fmin(accesses, (double)SECTOR_BYTES / width);
   bool loads = a->load == LOAD_ALL, stores = a->store;
-  work->work += rows * (loads + stores) * (2 + accesses * fmax(2, repeats) + unpacking + 2 * ghosts);
+  work->work += rows * (loads + stores) *
+                (ROW_WORK + accesses * fmax(ACCESS_WORK, repeats) + unpacking + GHOST_WORK * ghosts);
   work->cache_bytes +=
       work->blocks * work->threads * own_rows * row * (loads + stores * (1 + (repeats - 1) / 2));
   if (loads && !a->written)
     work->registers += (int)((rows - own_rows) * along[0].patch * cell_words(r, a) + rows * ghosts) / 2;
-  if (loads && p->sweep.prefetch) work->registers += own_rows * row / 4;
+  if (loads && p->sweep.prefetch) work->registers += own_rows * row / WORD_BYTES;
   if (loads && !p->sweep.prefetch) work->waits = 1;
 }
 
@@ -146,7 +154,7 @@ static void add_trades(const part *p, const demands *d, int axis, workload *work
                                   : d->traded[axis] * face * (by_shuffle ? SHUFFLE_WORK : SHARED_WORK);
   if (by_shuffle || is_swept(p, axis)) return;
   int padding = 2 * work->threads / p->along[p->axes - 1 - !!p->sweep.rows].threads;
-  work->shared += (int)(2 * d->most_traded[axis] * face * 4) * (work->threads + padding);
+  work->shared += (int)(2 * d->most_traded[axis] * face * WORD_BYTES) * (work->threads + padding);
   work->barriers = fmax(work->barriers, d->trades[axis]);
 }
 
@@ -171,7 +179,9 @@ int registers_for(const tiled_part *t, const demands *d) {
   return SPARE_REGISTERS + MAX(d->held_words - SPARE_HELD_WORDS, 0) +
          (int)fmax(patch_cells(p) * d->live_words + ghosts,
                    patch_cells(p) * (has_halo(t) ? STENCIL_WORDS : 1)) +
-         (p->sweep.rows ? patch_cells(p) / p->along[p->axes - 1].patch * d->carried_words * 3 / 2 : 0);
+         (p->sweep.rows
+              ? (int)(CARRIED_REGISTERS * patch_cells(p) / p->along[p->axes - 1].patch * d->carried_words)
+              : 0);
 }
 
 int instructions_for(const tiled_part *t, const demands *d) {
@@ -201,9 +211,8 @@ double estimate_tiles(const search *s, const tiled_part *t, const demands *d, in
   EACH (a, p->arrays) add_transfers(s->region, p, a, work);
   work->waits += d->direct_loads > 0;
   /* Lanes whose cells lie a patch apart spread such a load over as many more lines. */
-  work->work += cells * d->direct_loads * 4 * (MIN(p->along[0].patch, 8) - 1);
-  /* Each back-off takes the registers for half as many again. */
-  work->registers += back_offs * (work->registers - SPARE_REGISTERS + 16) / 2;
+  work->work += cells * d->direct_loads * LINE_WORK * (MIN(p->along[0].patch, MOST_LINES) - 1);
+  work->registers += back_offs * (work->registers - SPARE_REGISTERS + 2 * BACK_OFF_REGISTERS) / 2;
   work->work += (double)PROLOGUE_WORK / work->steps + STEP_WORK;
   return seconds_for(s, work) * (1 + COMPILE_PENALTY * size / MOST_INSTRUCTIONS);
 }

@@ -5,7 +5,8 @@
 
 #include <stdlib.h>
 
-/* A frame with more cells than this for each store of its busiest launch would mostly run idle threads. */
+/* A frame with more cells than this for each store of its busiest launch would mostly run idle threads. All
+ * constants here are fitted. */
 enum { MOST_CELLS_PER_STORE = 8, SMALL_FRAME = 1024 };
 /* A piece shapes the interior if it covers one part in so many of the frame, and is a border if it covers
  * less. */

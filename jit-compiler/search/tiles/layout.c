@@ -5,7 +5,8 @@
 
 #include <stdlib.h>
 
-/* The first scale divides by whatever a stride in twelfths may ask of it. */
+/* A cell has at most so many bytes, as a bound. The first scale divides by whatever a stride in twelfths may
+ * ask of it. */
 enum { WIDEST_CELL = 64, FIRST_SCALE = TWELFTHS * TWELFTHS * VECTOR_BYTES };
 
 const buffer_layout *layout_of(layout_list layouts, int b) {

@@ -8,6 +8,7 @@
 
 #include <stdlib.h>
 
+/* A bound, for one launch. */
 enum { MOST_PIECES = 32 };
 /* Instructions in all the pieces of a launch that has several. Past this, no tile of two cells a thread stays
  * within MOST_INSTRUCTIONS, with its interior and its boundary. */

@@ -5,10 +5,13 @@
 
 #include <math.h>
 
+/* Bounds on the shapes that are tried. */
 enum { MOST_CELLS = 32, TALLEST_PATCH = 16, DEEPEST_PATCH = 8, MOST_WAVES = 8, MOST_SWEPT_ROWS = 1 << 20 };
+/* Fitted: a part with no more leaves half of a processor's threads resident, and does not wait on its loads.
+ */
 enum { MOST_LIGHT_REGISTERS = 64, MOST_LIGHT_DIRECT_LOADS = 16 };
 /* How far ahead a tile has the cache fetch: this share of the resident blocks, but within this share of the
- * cache. */
+ * cache. Both are fitted. */
 static const double FETCHED_SHARE_OF_WAVE = 0.4, FETCHED_SHARE_OF_CACHE = 0.2;
 
 static const int THREAD_SHAPES[][AXES] = {{256, 1, 1}, {32, 8, 1},  {32, 4, 1},  {32, 16, 1}, {16, 16, 1},

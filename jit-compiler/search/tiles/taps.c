@@ -9,6 +9,7 @@
 
 #include <stdlib.h>
 
+/* A bound, which a neighbourhood of 5 x 5 x 5 just meets. */
 enum { MOST_TAPS = 128 };
 
 isl_map *cell_of_site(const region *r, const launch *l, const site *s, const layout *grid) {

@@ -7,6 +7,8 @@
 #include "search/policy.h"
 #include <math.h>
 
+/* Bounds: on the stages of a rolled loop, on the worse cuts that end the search, and on the counts of parts
+ * that are all tried. */
 enum { LONGEST_PERIOD = 48, MOST_WORSE_CUTS = 3, FINELY_COUNTED_PARTS = 12 };
 /* A caller waits for this many instructions at most, and takes a part that is up to so many times slower for
  * it. */
@@ -17,9 +19,9 @@ enum { MOST_DISTINCT_KERNELS = 3 };
  * is less than the estimate can tell apart. */
 enum { LONG_LOOP_PARTS = 9 };
 static const double KERNEL_PENALTY = 0.02;
-/* The first parts of a loop differ from the later ones by less than this. */
+/* The first parts of a loop are taken to differ from the later ones by less than this. */
 static const double HOPELESS = 1.05;
-/* Limits on the ways to cut one turn that are tried. */
+/* Bounds on the ways to cut one turn that are tried. */
 enum { MOST_PARTS_IN_TURN = 3, MOST_PHASES = 8 };
 
 typedef struct cutting {
@@ -224,7 +226,7 @@ void shrink_tiles(search *s, group *g) {
   int_list distinct = distinct_parts(s->region, g);
   int instructions = 0, allowed = s->hurried ? MOST_HURRIED_INSTRUCTIONS : s->budget->instructions;
   EACH (one, distinct) instructions += g->parts.at[*one].instructions;
-  int kernels = MIN(distinct.count, MOST_DISTINCT_KERNELS);
+  int kernels = s->hurried ? MIN(distinct.count, MOST_DISTINCT_KERNELS) : distinct.count;
   if (instructions <= allowed) return;
   EACH (it, g->parts) {
     if (!it->tiled || it->instructions <= allowed / kernels) continue;

@@ -115,7 +115,7 @@ void add_returning_arrays(whereabouts *now, tiled_part *t);
 
 /* Each element of a written cell has a register of its own, as has its mark; an input's stay packed. */
 static inline int value_words(const region *r, const array *a) {
-  return (int)MAX(ceil_divide(cell_bytes(r, a), 4), a->written ? a->layout.pitch[0] : 0);
+  return (int)MAX(ceil_divide(cell_bytes(r, a), WORD_BYTES), a->written ? a->layout.pitch[0] : 0);
 }
 static inline int cell_words(const region *r, const array *a) {
   return value_words(r, a) + (has_marks(a) ? (int)a->layout.pitch[0] : 0);
