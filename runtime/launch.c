@@ -85,8 +85,9 @@ static kf_status commit(kf_queue *queue, kf_kernel *kernel, const kf_range *rang
                         const unsigned char *block) {
   if (queue_is_recording(queue) && !range->cooperative && !has_cluster(range)) {
     recording_commit(&queue->recording, kernel, range);
-    if (queue->recording.launches.count == queue->sent + 1 && !queue->in_fusion_mode)
-      queue_send_if_foreseen(queue);
+    if (queue->recording.launches.count == queue->sent + 1 && !queue->in_fusion_mode &&
+        runner_foresees_direct(&queue->runner, &queue->recording, queue->stream))
+      queue_send(queue);
     return KF_OK;
   }
   kfp_launch launch = {kernel->function, *range, block, kernel->layout.parameter_bytes, false};

@@ -99,6 +99,7 @@ static kf_status get_ready(outing *it, program *chosen, const occasion *now, cho
   return !needs_route || bind_route(self, chosen, next->way) ? KF_OK : kf_out_of_memory();
 }
 
+/* A run that set out in another way, and had to be sent after all, is that way's time. */
 static kf_status take_way(const outing *it, program *chosen, choice next, bool is_started, int sent) {
   runner *self = it->runner;
   submission *job = it->job;
@@ -114,7 +115,9 @@ static kf_status take_way(const outing *it, program *chosen, choice next, bool i
   KF_TRY(next.way == WAY_DIRECT ? run_as_recorded(it, part, sent, part->launches.count)
          : as_graph             ? route_run_graph(self->device, taken, job->stream, &job->launched)
                                 : route_run_from(self->device, taken, 0, job->stream, &job->launched));
-  if (next.is_timed) stopwatch_stop(self->device, &self->stopwatch, job->stream, chosen, next.way);
+  if (next.is_timed)
+    stopwatch_stop(self->device, &self->stopwatch, job->stream, chosen,
+                   is_started ? self->forecast.choice.way : next.way);
   return KF_OK;
 }
 

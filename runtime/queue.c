@@ -87,6 +87,12 @@ kf_status kf_queue_make_room(kf_queue *queue) {
   return queue_make_room(queue);
 }
 
+void kf_queue_send(kf_queue *queue) {
+  if (!queue) return;
+  LOCKED(&queue->lock);
+  if (!queue->in_fusion_mode) queue_send(queue);
+}
+
 bool kf_queue_last_launch_is_safe(kf_queue *queue) {
   if (!queue) return false;
   LOCKED(&queue->lock);

@@ -65,8 +65,8 @@ KF_MUST_USE kf_status queue_submit_for_other(kf_queue *queue, const char *cause)
 KF_MUST_USE kf_status queue_run_region(kf_queue *queue, request wanted, const char *cause);
 /* If the recording is full, submits those of its stretches that later launches cannot change. */
 KF_MUST_USE kf_status queue_make_room(kf_queue *queue);
-/* For the only launch that an automatic queue holds: sends it at once if it is expected to run best so. */
-void queue_send_if_foreseen(kf_queue *queue);
+/* Gives the device the launches that an automatic queue holds, as they are. Their region goes on. */
+void queue_send(kf_queue *queue);
 /* Empties the recording, and does what was waiting for its end. */
 KF_MUST_USE kf_status queue_end_region(kf_queue *queue);
 bool queue_is_captured(kf_queue *queue);

@@ -43,7 +43,7 @@ static kf_status run(kf_queue *queue, submission *job) {
   queue->ended_by = queue->runner.legs.count ? job->cause : NULL;
   queue->statistics.launches_queued += job->taken - job->sent;
   queue->statistics.launches_run += job->launched;
-  queue->statistics.regions++;
+  queue->statistics.regions += job->taken > job->sent || !job->goes_on;
   queue->sent = 0;
   if (job->taken < queue->recording.launches.count)
     recording_drop_first(&queue->recording, job->taken);
@@ -74,8 +74,7 @@ kf_status queue_submit(kf_queue *queue, const char *cause) {
 
 kf_status queue_make_room(kf_queue *queue) {
   static const char cause[] = "a full window";
-  if (queue->recording.launches.count - queue->sent <
-      (queue->in_fusion_mode ? MAX_REGION_LAUNCHES : KF_QUEUE_WINDOW))
+  if (queue->recording.launches.count < (queue->in_fusion_mode ? MAX_REGION_LAUNCHES : KF_QUEUE_WINDOW))
     return KF_OK;
   /* Events and frees wait for the region's end, which must not be put off for ever. */
   bool goes_on = !queue->events.count && !queue->freed.count;
@@ -83,14 +82,14 @@ kf_status queue_make_room(kf_queue *queue) {
              &(submission){.request = forced_request(queue, cause), .cause = cause, .goes_on = goes_on});
 }
 
-void queue_send_if_foreseen(kf_queue *queue) {
-  if (!runner_foresees_direct(&queue->runner, &queue->recording, queue->stream)) return;
-  kfp_launch launch = recording_launch(&queue->recording, queue->sent);
-  /* One that the device refuses stays, and fails when the region is submitted, as any other would. */
-  if (!succeeded(PLUGIN(queue->device, launch, queue->stream, &launch))) return;
-  queue->sent++;
-  queue->statistics.launches_queued++;
-  queue->statistics.launches_run++;
+/* One that the device refuses stays, and fails when the region is submitted, as any other would. */
+void queue_send(kf_queue *queue) {
+  for (; queue->sent < queue->recording.launches.count; queue->sent++) {
+    kfp_launch launch = recording_launch(&queue->recording, queue->sent);
+    if (!succeeded(PLUGIN(queue->device, launch, queue->stream, &launch))) return;
+    queue->statistics.launches_queued++;
+    queue->statistics.launches_run++;
+  }
 }
 
 kf_status queue_submit_for_other(kf_queue *queue, const char *cause) {

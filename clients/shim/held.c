@@ -47,7 +47,7 @@ static uint64_t count_submitted(void) {
   return held.before_queue + kf_queue_get_statistics(held.queue).launches_queued;
 }
 
-static void note_submission(void) {
+void note_submission(void) {
   held.submitted = count_submitted();
   if (!owes_wait() || held.promised <= held.fenced || held.promised > held.submitted) return;
   report(CUDA(cuEventRecord, held.fence, NULL));

@@ -46,6 +46,8 @@ static inline bool owes_wait(void) { return held.promised > held.confirmed; }
 
 /* In held.c. */
 void reset_lock_in_child(void);
+/* After the queue has given the device some of its launches. */
+void note_submission(void);
 /* With `will_wait`, promised work and later work may become one region. */
 void submit(const char *cause, bool will_wait);
 

@@ -18,6 +18,8 @@
 
 /* KFUSE_POLICY=always asks for the largest groups, so a thread that is merely held up must not end one. */
 enum { IDLE_NANOSECONDS = 500000, IDLE_NANOSECONDS_IF_ALWAYS = 20000000, TICKS_BEFORE_SLEEP = 200 };
+/* So few calls in a tick are a trickle, since a launch alone takes some microseconds. */
+enum { MOST_TRICKLING_CALLS = 16, TICKS_OF_TRICKLE = 3 };
 enum { PATIENCE_SECONDS = 30, THREAD_NAME_BYTES = 16 };
 
 static sem_t watcher_call;
@@ -126,13 +128,25 @@ static void submit_after_pause(uint64_t activity) {
   if (held.activity == activity && is_holding() && is_device_idle()) submit("a pause", false);
 }
 
+static bool is_trickling(uint64_t activity) {
+  return held.taken > held.submitted && held.activity - activity <= MOST_TRICKLING_CALLS;
+}
+
+/* Without kfuse, the device would be working beside such a program. One that waits has no overlap to lose. */
+static void send_trickle(uint64_t activity) {
+  IN_SHIM;
+  if (!is_trickling(activity) || owes_wait() || !is_device_idle()) return;
+  kf_queue_send(held.queue);
+  note_submission();
+}
+
 /* A program that turns to other work, or polls memory, must not leave the device without its launches. Waking
  * a thread costs more than a launch, so this one sleeps only after a long quiet, and takes the lock only to
  * act. */
 static void *watch(void *unused) {
   uint64_t activity = 0;
   bool was_waiting = false;
-  for (int quiet_ticks = 0;;) {
+  for (int quiet_ticks = 0, slow_ticks = 0;;) {
     held.watcher_sleeps = quiet_ticks >= TICKS_BEFORE_SLEEP;
     bool was_called = held.watcher_sleeps && !is_holding() ? !sem_wait(&watcher_call)
                                                            : wait_for_post(&watcher_call, idle_nanoseconds);
@@ -142,6 +156,9 @@ static void *watch(void *unused) {
     }
     bool is_quiet = !was_called && held.activity == activity;
     if (is_quiet && !was_waiting && is_holding()) submit_after_pause(activity);
+    bool is_slow = !was_called && !was_waiting && is_trickling(activity);
+    slow_ticks = is_slow ? slow_ticks + (slow_ticks < TICKS_OF_TRICKLE) : 0;
+    if (slow_ticks == TICKS_OF_TRICKLE) send_trickle(activity);
     quiet_ticks = is_quiet ? quiet_ticks + (quiet_ticks < TICKS_BEFORE_SLEEP) : 0;
     activity = held.activity;
     was_waiting = held.waiting_threads;

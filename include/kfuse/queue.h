@@ -44,6 +44,8 @@ KF_MUST_USE kf_status kf_queue_destroy(kf_queue *queue);
 KF_MUST_USE kf_status kf_queue_submit(kf_queue *queue);
 /* The same for only the first `count` launches that it holds, so that later ones fuse with none of those. */
 KF_MUST_USE kf_status kf_queue_submit_first(kf_queue *queue, size_t count);
+/* Gives the device what an automatic queue holds, unfused, without ending the region. */
+void kf_queue_send(kf_queue *queue);
 /* Submits the stretch that the next launch would, if the window is full. */
 KF_MUST_USE kf_status kf_queue_make_room(kf_queue *queue);
 /* Whether the launch that was recorded last is proved to end, and to stay within allocations that kfuse

@@ -57,6 +57,17 @@ TEST(the_automatic_window_is_bounded) {
   assert_affine(f.x, 1, KF_QUEUE_WINDOW + 1);
 }
 
+TEST(sent_launches_stay_in_their_region_and_do_not_pile_up) {
+  kf_queue *queue = new_queue(KF_QUEUE_AUTOMATIC);
+  for (uint64_t i = 1; i <= 3 * KF_QUEUE_WINDOW; i++) {
+    affine(queue, f.x, f.x, 1);
+    kf_queue_send(queue);
+    assert_launches(queue, i, i);
+  }
+  assert_int_equal(kf_queue_get_statistics(queue).regions, 0);
+  assert_affine(f.x, 1, 3 * KF_QUEUE_WINDOW);
+}
+
 static void start_compiling(void) {
   setenv("KFUSE_CACHE_LIMIT", "0", 1);
   reopen("KFUSE_POLICY", NULL);

@@ -225,7 +225,8 @@ static void run_body(kf_queue *queue, const unsigned *body, int period, int turn
 }
 
 static void interrupt(kf_queue *queue, unsigned *seed) {
-  switch (rand_r(seed) % 4) {
+  switch (rand_r(seed) % 5) {
+  case 3: kf_queue_send(queue); break;
   case 0: OK(kf_queue_submit(queue)); break;
   case 1: OK(kf_queue_submit_first(queue, rand_r(seed) % KF_QUEUE_WINDOW)); break;
   case 2: kf_device_wait_for_compiler(f.device); break;

@@ -181,6 +181,10 @@ static const scene_list scenes = {
        sleep(2);
        fprintf(stderr, "the pause is over\n");
      }},
+    {"trickle",
+     [](unsigned *x) {
+       for (int i = 0; i < 100; i++) affine<<<GRID, BLOCK>>>(x, x, 3), usleep(3000);
+     }},
     {"exported",
      [](unsigned *x) {
        cudaIpcMemHandle_t handle;

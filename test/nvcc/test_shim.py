@@ -131,6 +131,10 @@ class Shim(Scenes):
     def test_launches_go_out_while_the_program_pauses(self):
         self.assertNotIn("kf_queue_submit", self.assert_fuses("pause", 12).log.split("the pause is over")[1])
 
+    def test_a_slow_host_does_not_leave_the_device_idle(self):
+        outcome = self.play("trickle")
+        self.assertGreater(outcome.run, outcome.held // 4)
+
     def test_waits_are_kept_for_exported_memory_or_on_request(self):
         self.assertEqual(self.play("exported")[:3], (12, 12, 0))
         self.assertEqual(self.play("chain", "--keep-waits")[:3], (500, 500, 0))
