@@ -154,7 +154,7 @@ static bool open_absent_device(const kf_device_info *info) {
   if (!device) return false;
   device->settings = agenda.settings;
   memcpy(&device->info, info, sizeof *info);
-  if (!assembler_open(device) || !succeeded(kfjit_create(info, &device->jit))) {
+  if (!succeeded(kfjit_create(info, &device->jit))) {
     free(device);
     return false;
   }
@@ -193,7 +193,10 @@ static bool open_agenda(const char *program) {
 
 void kf_resume_compiling(const char *program) {
   kfjit_code entry;
-  if (!program || !open_agenda(program) || !disk_cache_read(&agenda.disk, agenda.key, &entry)) return;
+  /* Loading takes many milliseconds, which would otherwise fall within a loop. */
+  if (!program || !assembler_load() || !open_agenda(program) ||
+      !disk_cache_read(&agenda.disk, agenda.key, &entry))
+    return;
   disk_cache_remove(&agenda.disk, agenda.key);
   for (const char *at = entry.bytes; at < (char *)entry.bytes + entry.size && take_section(&at);) continue;
   free(entry.bytes);

@@ -77,10 +77,12 @@ static void open_compiler(void) {
                      !pthread_atfork(NULL, NULL, forget_in_child) && !atexit(park_at_exit);
 }
 
-bool assembler_open(const kf_device *device) {
+bool assembler_load(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  return device_is_cuda(device) && !pthread_once(&once, open_compiler) && compiler.is_open;
+  return !pthread_once(&once, open_compiler) && compiler.is_open;
 }
+
+bool assembler_open(const kf_device *device) { return device_is_cuda(device) && assembler_load(); }
 
 bool is_machine_code(const kfjit_code *code) {
   return code->size >= SELFMAG && memcmp(code->bytes, ELFMAG, SELFMAG) == 0;

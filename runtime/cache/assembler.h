@@ -4,7 +4,9 @@
 
 #include "jit.h"
 
-/* Loads the compiler, once. False if the device takes no PTX, or its driver does not offer the compiler. */
+/* Loads the compiler, once. False if the driver does not offer it. */
+bool assembler_load(void);
+/* The same, but false at once if the device takes no PTX. */
 bool assembler_open(const kf_device *device);
 bool is_machine_code(const kfjit_code *code);
 /* After assembler_open. Fails with KF_INVALID_STATE soon after `cancelled` is set or the process starts to
