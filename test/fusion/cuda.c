@@ -249,8 +249,9 @@ TEST(an_adopted_module_uses_the_applications_variables) {
 #define READABLE_PTX                                                                                         \
   ".version 7.0\n.target sm_75\n.address_size 64\n"                                                          \
   ".visible .global .align 4 .u32 steps[2] = {1, 100}, spare;\n"                                             \
+  ".global .attribute(.managed) .align 4 .u32 seen;\n"                                                       \
   ".func (.param .u32 r) step();\n"                                                                          \
-  ".visible .entry other(.param .u64 p) { ret; } // }\n"                                                     \
+  ".visible .entry other() { st.global.u32 [seen], 1; ret; } // }\n"                                         \
   ".visible .entry advance(.param .u64 p) .pragma \"nounroll\"; {\n"                                         \
   "  .reg .b32 %r<3>; .reg .b64 %rd<2>; ld.param.u64 %rd0, [p]; ld.u32 %r0, [%rd0];\n"                       \
   "  { .param .u32 got; call.uni (got), step, (); ld.param.u32 %r1, [got]; }\n"                              \
@@ -306,15 +307,16 @@ TEST(lazy_kernels_are_read_in_the_background_one_by_one_and_once) {
   OK(kf_module_kernel_if_ready(f.module, "advance", &found));
   assert_null(found);
   sem_post(&may_unpack);
-  FAILS(kf_module_kernel(f.module, "broken", &found), KF_INVALID_MODULE, "PTX line 12");
+  FAILS(kf_module_kernel(f.module, "broken", &found), KF_INVALID_MODULE, "PTX line 13");
   FAILS(kf_module_kernel(f.module, "step", &found), KF_NOT_FOUND, "no kernel named 'step'");
+  assert_false(kf_kernel_layout(kernel("other"))->self_contained);
   kf_device_wait_for_compiler(f.device);
   OK(kf_module_kernel_if_ready(f.module, "advance", &found));
   assert_advances(found);
 
   sem_post(&may_unpack);
   adopt_lazily(native);
-  FAILS(kf_module_kernel_if_ready(f.module, "broken", &found), KF_INVALID_MODULE, "PTX line 12");
+  FAILS(kf_module_kernel_if_ready(f.module, "broken", &found), KF_INVALID_MODULE, "PTX line 13");
   OK(kf_module_kernel_if_ready(f.module, "advance", &found));
   assert_advances(found);
   assert_int_equal(unpackings, 1);

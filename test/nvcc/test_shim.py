@@ -209,6 +209,17 @@ class Observers(Scenes):
     def test_exit_waits_for_no_kernel(self):
         self.assertEqual(self.play("exit_at_gate").held, 2)
 
+    def test_the_next_run_takes_up_what_was_left_uncompiled(self):
+        """The scene ends once the assembler has started, which the second run itself gives no cause for."""
+        if not on_stand_in():
+            self.skipTest("it needs an assembler that gets stuck")
+        settings = self.with_kernels_read("exit_compiling")
+        for blocking in ("0", "1"):
+            with tempfile.TemporaryDirectory() as folder:
+                stuck = {"STAND_IN_STUCK": f"{folder}/stuck", "CUDA_LAUNCH_BLOCKING": blocking}
+                result = execute(KFUSE, "exec", OBSERVERS, "exit_compiling", **settings, **stuck)
+            self.assertEqual(result.returncode, 0, result.stderr)
+
     def test_exit_waits_for_no_compiler(self):
         with tempfile.TemporaryDirectory() as folder:
             stuck = {"STAND_IN_STUCK": f"{folder}/stuck"} if on_stand_in() else {}

@@ -66,6 +66,7 @@ static kf_status work(application *app) {
   kf_report *report;
   KF_TRY(set_up(app, KF_QUEUE_ENABLE_FUSION));
   KF_TRY(kf_event_create(app->device, 0, &event));
+  KF_TRY(kf_fill(app->queue, app->spare, "", 1, BYTES));
   uint32_t k = 2;
   for (int round = 0; round < ROUNDS; round++) {
     KF_TRY(kf_fusion_start(app->queue));
