@@ -19,7 +19,7 @@ effect effect_of(const char *function) {
     effect effect;
     const char *starts[24];
   } rules[] = {
-      {HARMLESS, {"cuGetError", "cuInit", "cuDriverGetVersion", "cuDeviceGet", "cuDeviceTotalMem", "cuCtxGet",
+      {HARMLESS, {"cuGetError", "cuDriverGetVersion", "cuDeviceGet", "cuDeviceTotalMem", "cuCtxGet",
                   "cuCtxSetCurrent", "cuCtxPushCurrent", "cuCtxPopCurrent", "cuDevicePrimaryCtxRetain",
                   "cuDevicePrimaryCtxGetState", "cuFuncGet", "cuKernelGetAttribute", "cuKernelGetName",
                   "cuOccupancy", "cuPointerGetAttribute", "cuEventCreate", "cuStreamIsCapturing",
