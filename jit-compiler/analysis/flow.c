@@ -195,12 +195,13 @@ static void build_flow(void *context) {
     if (n->opcode) link_node(f, n);
 }
 
-/* Two variables may have one name, so a body that names any has no twin. */
+/* Two variables may have one name, and two pieces of metadata one number, so a body with either has no twin.
+ */
 static const kfjit_kernel *find_first_twin(const kfjit_kernel *kernel) {
   LLVMValueRef body = kfjit_body(kernel);
   int size = 0;
   IR_EACH_INSTRUCTION (it, body) {
-    if (++size > MOST_TWIN_NODES) return kernel;
+    if (++size > MOST_TWIN_NODES || LLVMHasMetadata(it)) return kernel;
     for (int i = 0; i < LLVMGetNumOperands(it); i++)
       if (LLVMIsAGlobalVariable(LLVMGetOperand(it, i))) return kernel;
   }

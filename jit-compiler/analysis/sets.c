@@ -43,7 +43,9 @@ isl_set *set_at_zero(isl_set *set, int first, int count) {
 }
 
 isl_set *set_padded(isl_set *set, int dimensions) {
-  return KEEP(isl_set_add_dims(COPY(set), isl_dim_set, dimensions - isl_set_dim(set, isl_dim_set)));
+  int added = dimensions - isl_set_dim(set, isl_dim_set);
+  return added ? REMEMBERED(KEEP(isl_set_add_dims(COPY(set), isl_dim_set, added)), (intptr_t)set, added)
+               : set;
 }
 
 isl_set *set_and(isl_set *a, isl_set *b) { return a == b ? a : ISL2(set_intersect, a, b); }

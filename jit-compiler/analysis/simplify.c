@@ -44,10 +44,14 @@ isl_pw_aff *function_simplified(isl_pw_aff *function) {
   return functions_are_equal(simple, function) ? simple : function;
 }
 
-isl_set *set_given(isl_set *set, isl_set *context) {
+static isl_set *find_set_given(isl_set *set, isl_set *context) {
   isl_set *simple = ISL2(set_gist, set, context);
   return sets_are_equal(ISL2(set_intersect, simple, context), ISL2(set_intersect, set, context)) ? simple
                                                                                                  : set;
+}
+
+isl_set *set_given(isl_set *set, isl_set *context) {
+  return REMEMBERED(find_set_given(set, context), (intptr_t)set, (intptr_t)context);
 }
 
 isl_pw_aff *function_given(isl_pw_aff *function, isl_set *context) {

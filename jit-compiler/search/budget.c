@@ -2,7 +2,7 @@
  * ends once the work of all phases so far has reached its share, and a later round gets no more. What is
  * planned by then is still checked and compiled, and the rest runs as recorded.
  *
- * The rates were measured on one core of an x86-64 server,. */
+ * The rates were measured on one core of an x86-64 server. */
 #include "search/budget.h"
 
 #include "scope.h"
@@ -17,7 +17,7 @@
 
 /* A caller loses under 2 s in all. */
 static const budget WAITING = {.work = 1.1 * WORK_PER_SECOND,
-                               .seconds = 1.5,
+                               .seconds = 1.6,
                                .instructions = INSTRUCTIONS_PER_SECOND,
                                .work_with_code = 1.8 * WORK_PER_SECOND};
 /* Memory grows with the work, and stays under 800 MB. */
@@ -34,7 +34,8 @@ const budget *budget_for(const kfjit_options *options) {
 void begin_phase(const budget *allowed, planning_phase now) {
   static const double shares[] = {
       [ANALYZING] = 0.35, [SEARCHING] = 0.55, [CHECKING] = 0.85, [CHECKING_AGAIN] = 1, [LOWERING] = INFINITY};
-  scope_set_limits(shares[now] * allowed->work, shares[now] * allowed->seconds);
+  /* The clock is a last resort, so it leaves the early phases more than their share. */
+  scope_set_limits(shares[now] * allowed->work, (1 + shares[now]) / 2 * allowed->seconds);
 }
 
 bool affords_code(const budget *allowed, size_t shaped_bytes, int kernels) {

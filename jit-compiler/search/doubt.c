@@ -2,7 +2,8 @@
  * done on stand-ins for the buffers.
  *
  * A light part runs its launches in turn on each element, with no more work, less traffic and few registers,
- * so it cannot lose. The others together must still gain if they take as much longer as any ever has. */
+ * so it cannot lose. The others must still gain together, even if their estimates are as far off as any has
+ * been. */
 #include "analysis/taint.h"
 #include "search/cost.h"
 #include "search/groups.h"

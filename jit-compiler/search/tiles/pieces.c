@@ -75,6 +75,18 @@ static isl_map *threads_of_boxes(box_list boxes, int length) {
   return threads;
 }
 
+/* A piece with nothing but its threads and their cells. A launch meets the same grid in many frames. */
+static const cell_piece *find_threads(const summary *s, int cut, isl_map *points) {
+  cell_piece *it = CLONE((&(cell_piece){.piece = {.summary = s, .cut = cut}}));
+  piece *of = &it->piece;
+  of->threads =
+      KEEP(isl_map_add_dims(isl_map_copy(map_then(points, virtual_thread(s, cut))), isl_dim_in, COUNTERS));
+  for (int axis = 0; axis < AXES; axis++) it->box[axis] = set_bounds(cells_of(of), axis);
+  it->boxes = boxes_of_piece(of, it->box);
+  if (it->boxes.count) of->threads = threads_of_boxes(it->boxes, thread_length(s, cut));
+  return it;
+}
+
 static void add_piece(cutter *c, int_list stores, isl_map *points) {
   const summary *s = c->l->summary;
   cell_piece *it = CLONE((&(cell_piece){.piece = BLANK_PIECE, .store_count = stores.count}));
@@ -83,11 +95,9 @@ static void add_piece(cutter *c, int_list stores, isl_map *points) {
   of->sites = NEW(placement, s->sites.count);
   if (c->pieces.count == MOST_PIECES) refuse("too many of its threads store to one cell");
   if (loop_depth(s->flow, of->cut) > COUNTERS) refuse("it stores in a loop that is nested too deeply");
-  of->threads = KEEP(
-      isl_map_add_dims(isl_map_copy(map_then(points, virtual_thread(s, of->cut))), isl_dim_in, COUNTERS));
-  for (int axis = 0; axis < AXES; axis++) it->box[axis] = set_bounds(cells_of(of), axis);
-  it->boxes = boxes_of_piece(of, it->box);
-  if (it->boxes.count) of->threads = threads_of_boxes(it->boxes, thread_length(s, of->cut));
+  const cell_piece *known = REMEMBERED(find_threads(s, of->cut, points), (intptr_t)points, of->cut);
+  of->threads = known->piece.threads, it->boxes = known->boxes;
+  memcpy(it->box, known->box, sizeof it->box);
   place_sites(c, it, stores);
   const variant *whole = variant_of(
       c->r, &BLANK_PART, &(instance){.launches = {.at = &c->index, .count = 1}, .piece = of}, NULL);
@@ -111,8 +121,8 @@ static void add_piece(cutter *c, int_list stores, isl_map *points) {
 static isl_map *owner_of_site(const cutter *c, const site *s) {
   const layout *grid = &layout_at(c, s)->grid;
   isl_map *points = invert_site(c->r, c->l, s, grid->origin, grid->pitch).points;
-  return KEEP(isl_map_project_out(
-      isl_map_copy(points ? map_reversed(points) : cell_of_site(c->r, c->l, s, grid)), isl_dim_out, AXES, 1));
+  isl_map *cells = points ? map_reversed(points) : cell_of_site(c->r, c->l, s, grid);
+  return REMEMBERED(KEEP(isl_map_project_out(COPY(cells), isl_dim_out, AXES, 1)), (intptr_t)cells);
 }
 
 /* Where threads share a cell, they are dealt out. */
@@ -139,9 +149,10 @@ static void cut_stores(cutter *c) {
     }
     for (isl_map *threads = map_reversed(cell); threads;) {
       bool last = is_function(threads);
-      isl_map *next = last ? threads : ISL1(map_lexmin, threads);
+      isl_map *next = last ? threads : REMEMBERED(ISL1(map_lexmin, threads), (intptr_t)threads);
       add_piece(c, stores, next);
-      threads = last ? NULL : ISL2(map_subtract, threads, next);
+      threads =
+          last ? NULL : REMEMBERED(ISL2(map_subtract, threads, next), (intptr_t)threads, (intptr_t)next);
     }
   }
 }

@@ -116,10 +116,9 @@ static tap_list enumerate_taps(const region *r, const launch *l, const piece *it
   return taps;
 }
 
-tap_list find_taps(const region *r, const launch *l, const cell_piece *it, const site *s,
-                   const buffer_layout *of) {
+static tap_list find_taps_anew(const region *r, const launch *l, const cell_piece *it, const site *s,
+                               const buffer_layout *of) {
   tap_list taps = {0};
-  if (!of->grid.pitch[0] || !s->movable || !s->offsets) return taps;
   if (!find_taps_directly(r, l, it, s, &of->grid, &taps)) taps = enumerate_taps(r, l, &it->piece, s, of);
   EACH (t, taps) {
     bool is_far = false;
@@ -130,4 +129,13 @@ tap_list find_taps(const region *r, const launch *l, const cell_piece *it, const
     t->test = tap_test(r, l, &it->piece, s, &of->grid, t);
   }
   return taps;
+}
+
+tap_list find_taps(const region *r, const launch *l, const cell_piece *it, const site *s,
+                   const buffer_layout *of) {
+  const layout *grid = &of->grid;
+  if (!grid->pitch[0] || !s->movable || !s->offsets) return (tap_list){0};
+  return REMEMBERED(find_taps_anew(r, l, it, s, of), (intptr_t)it->piece.threads,
+                    (intptr_t)first_element(r, l, s), of->written, grid->origin, grid->pitch[0],
+                    grid->pitch[1], grid->pitch[2]);
 }
