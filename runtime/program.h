@@ -84,7 +84,7 @@ typedef struct occasion {
   request request;
   planning planning;
   bool is_loop;   /* the stretch is whole turns of a long loop */
-  bool is_minor;  /* it is a few launches beside such a loop */
+  bool is_minor;  /* it is what such a loop leaves over, or a few launches beside it */
   bool is_wanted; /* somebody is about to wait for the compiler */
   bool is_early;  /* it is among the first few of its runner, and those are looked for at first sight */
   double *seconds_waited; /* for the compiler, by the region's caller */

@@ -4,16 +4,15 @@
  * and that stretch's plan is entered late, so only the few turns before the entry are left over. */
 #include "outing.h"
 
-/* So few launches beside a long loop are not worth a caller's wait, nor a plan until they recur. */
+/* So few launches beside a long loop, or any that it leaves over, are not worth a caller's wait. */
 enum { MOST_MINOR_LAUNCHES = 32 };
 
-static kf_status run_range(outing *it, const recording *record, int first, int end, bool is_loop) {
+static kf_status run_range(outing *it, const recording *record, int first, int end, stretch_kind kind) {
   recording *part = &it->runner->part;
   recording_clear(part);
   if (!succeeded(recording_append(part, record, first, end))) return run_as_recorded(it, record, first, end);
-  return run_stretch(
-      it, part, (occasion){.is_loop = is_loop, .is_minor = !is_loop && end - first <= MOST_MINOR_LAUNCHES},
-      0);
+  bool is_minor = kind == STRETCH_REMAINDER || (kind == STRETCH_OTHER && end - first <= MOST_MINOR_LAUNCHES);
+  return run_stretch(it, part, (occasion){.is_loop = kind == STRETCH_TURNS, .is_minor = is_minor}, 0);
 }
 
 /* Sets the leg's entry to the earliest that leaves at most `count` launches. */
@@ -43,7 +42,7 @@ static kf_status run_remainder(outing *it, const recording *record, int first, i
   if (tail.program) tail.way = untimed_way(it, tail.program);
   bool enters = is_planned(tail.way) && find_entry(&tail, count) && slide_loop(self, record, first, count);
   int left_over = enters ? count - (self->padded.launches.count - tail.skipped) : count;
-  if (left_over) KF_TRY(run_range(it, record, first, first + left_over, false));
+  if (left_over) KF_TRY(run_range(it, record, first, first + left_over, STRETCH_REMAINDER));
   return enters ? run_tail(it, tail, record, first + count) : KF_OK;
 }
 
@@ -54,9 +53,8 @@ static kf_status run_stretches(outing *it, const recording *record) {
     int first = job->taken;
     stretch next = next_stretch(&it->runner->loop, record, first);
     job->taken += next.count;
-    KF_TRY(next.kind == STRETCH_REMAINDER
-               ? run_remainder(it, record, first, next.count)
-               : run_range(it, record, first, job->taken, next.kind == STRETCH_TURNS));
+    KF_TRY(next.kind == STRETCH_REMAINDER ? run_remainder(it, record, first, next.count)
+                                          : run_range(it, record, first, job->taken, next.kind));
   }
   return KF_OK;
 }

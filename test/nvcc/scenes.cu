@@ -75,7 +75,8 @@ static const scene_list scenes = {
      }},
     {"temporaries",
      [](unsigned *x) {
-       for (int i = 0; i < 6; i++) {
+       /* A pool may give a new address each time, so the first turns keep their waits. */
+       for (int i = 0; i < 30; i++) {
          unsigned *t;
          CUDA(cudaMallocAsync(&t, BYTES, 0));
          RUN(affine, x, t, 3), RUN(affine, t, x, 5);

@@ -92,7 +92,7 @@ class Shim(Scenes):
         self.assert_fuses("transfers", 15)
 
     def test_freed_memory_is_given_up(self):
-        self.assertIn("internalized", self.assert_fuses("temporaries", 14).log)
+        self.assertIn("internalized", self.assert_fuses("temporaries", 62).log)
 
     def test_twins_and_their_variables_stay_apart(self):
         self.assert_fuses("twins", 24)
