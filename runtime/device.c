@@ -32,7 +32,7 @@ kf_status kf_device_open(const char *name, kf_device **device) {
   return KF_OK;
 }
 
-/* What a cancelled background thread may go on using. */
+/* What cancelled background threads may go on using. */
 static void free_device(kf_device *device) {
   plan_cache_clear(device);
   code_cache_clear(device);

@@ -28,7 +28,7 @@ typedef struct reading {
 /* The result is done if `waits` is set or the disk had it, and is NULL without memory. Calls for one source
  * take turns. */
 reading *reading_start(kf_device *device, shared_text *text, const char *symbol, bool waits);
-/* Also before it is done. */
+/* Takes NULL, and a reading that is not done. */
 void reading_release(reading *it);
 /* Whether a failure would only be repeated. */
 bool reading_fails_for_good(const reading *it);

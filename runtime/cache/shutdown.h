@@ -1,5 +1,5 @@
-/* Keeps the background thread away from a device that is closing, and from a driver that exit is taking
- * apart. The thread does all such work in short sections. Whoever shuts down sets its flag, and then waits
+/* Keeps background threads away from a device that is closing, and from a driver that exit is taking
+ * apart. They do all such work in short sections. Whoever shuts down sets their flags, and then waits
  * for the sections under way. No compiler runs within one. */
 #ifndef KFUSE_RUNTIME_CACHE_SHUTDOWN_H
 #define KFUSE_RUNTIME_CACHE_SHUTDOWN_H

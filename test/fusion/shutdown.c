@@ -1,4 +1,4 @@
-/* Exiting, and closing a device, while the background thread is at work. */
+/* Exiting, and closing a device, while background threads are at work. */
 #include "harness.h"
 
 #include <glob.h>
@@ -109,16 +109,20 @@ TEST(child_takes_up_the_work) {
   while (count_threads() > before) usleep(1000);
 }
 
-TEST(the_next_run_finishes_a_plan_without_being_asked_for_it) {
-  setenv("KFUSE_CACHE_DIR", new_folder(), 1);
-  run_stuck_child("child_leaves_its_work");
-  assert_child_passes(start_child("child_takes_up_the_work"));
+static void assert_fuses_once_compiled(void) {
   ask_for_plan(0);
   kf_device_wait_for_compiler(f.device);
   kf_queue *queue = new_queue(KF_QUEUE_AUTOMATIC);
   chain(queue);
   assert_affine(f.o, 15, 6);
   assert_launches(queue, 2, 1);
+}
+
+TEST(the_next_run_finishes_a_plan_without_being_asked_for_it) {
+  setenv("KFUSE_CACHE_DIR", new_folder(), 1);
+  run_stuck_child("child_leaves_its_work");
+  assert_child_passes(start_child("child_takes_up_the_work"));
+  assert_fuses_once_compiled();
   assert_int_equal(kf_device_get_statistics(f.device).plans_made, 0);
 }
 
@@ -128,12 +132,7 @@ TEST(a_device_may_close_at_any_stage_of_a_plan) {
     ask_for_plan(0);
     usleep(microseconds);
   }
-  ask_for_plan(0);
-  kf_device_wait_for_compiler(f.device);
-  kf_queue *queue = new_queue(KF_QUEUE_AUTOMATIC);
-  chain(queue);
-  assert_affine(f.o, 15, 6);
-  assert_launches(queue, 2, 1);
+  assert_fuses_once_compiled();
 }
 
 TEST(a_saved_plan_serves_the_first_run_of_an_automatic_region) {
