@@ -28,7 +28,10 @@ static const budget UNHURRIED = {.work = 5 * WORK_PER_SECOND,
 
 /* Whoever asks for the largest groups at any cost has chosen to wait for them. */
 const budget *budget_for(const kfjit_options *options) {
-  return options->in_background || options->always ? &UNHURRIED : &WAITING;
+  budget *allowed =
+      scope_copy(options->in_background || options->always ? &UNHURRIED : &WAITING, sizeof(budget));
+  if (options->effort > 0) allowed->work *= fmin(options->effort, 1);
+  return allowed;
 }
 
 void begin_phase(const budget *allowed, planning_phase now) {

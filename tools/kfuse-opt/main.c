@@ -47,7 +47,9 @@ static error_t parse_option(int key, char *argument, struct argp_state *state) {
   case ALWAYS: input->options.always = true; return 0;
   case SPECIALIZE: input->options.specialize = true; return 0;
   case HURRIED: input->options.hurried = true; return 0;
-  case BACKGROUND: input->options.in_background = true; return 0;
+  case BACKGROUND:
+    input->options.in_background = true, input->options.effort = argument ? strtod(argument, NULL) : 0;
+    return 0;
   case NO_CODE: input->skips_code = true; return 0;
   case TARGET: (void)snprintf(input->device.target, sizeof input->device.target, "%s", argument); return 0;
   case ARCHITECTURE:
@@ -133,7 +135,8 @@ int main(int argc, char **argv) {
       {"always", ALWAYS, NULL, 0, "fuse without weighing cost", 0},
       {"specialize", SPECIALIZE, NULL, 0, "compile sizes in", 0},
       {"hurried", HURRIED, NULL, 0, "make the plan that a first call gets", 0},
-      {"background", BACKGROUND, NULL, 0, "plan with the budget of a background job", 0},
+      {"background", BACKGROUND, "SHARE", OPTION_ARG_OPTIONAL,
+       "plan with the budget of a background job, or a share of it", 0},
       {"no-code", NO_CODE, NULL, 0, "plan and check, but generate no code", 0},
       {"target", TARGET, "NAME", 0, "nvptx (the default) or host", 0},
       {"arch", ARCHITECTURE, "sm_NN", 0, "the GPU (default: sm_90)", 0},
