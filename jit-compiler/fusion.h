@@ -87,13 +87,15 @@ typedef struct kfjit_code_store {
   bool is_thread_safe; /* so that a plan's kernels may be compiled at once */
 } kfjit_code_store;
 
+/* About what analysis, search and checker may take in the background. */
+enum { KFJIT_BACKGROUND_SECONDS = 5 };
+
 typedef struct kfjit_options {
   bool always;        /* take the largest legal groups, without weighing cost */
   bool specialize;    /* compile sizes in; the runtime keeps the budget for this */
   bool hurried;       /* somebody is waiting, so what takes long to find or compile may be left out */
   bool in_background; /* nobody is waiting, so planning may take several seconds, and not just two */
-  /* The share of the usual budget that analysis, search and checker get, up to 1; 0 for all of it. In the
-   * background, the whole is about 5 s. */
+  /* The share of the usual budget that analysis, search and checker get, up to 1; 0 for all of it. */
   double effort;
   uint64_t workspace_limit; /* the most extra device memory that a plan may ask for */
   const char *plan;         /* a plan as text, to check and compile with no search; may be NULL */

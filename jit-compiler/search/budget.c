@@ -21,7 +21,7 @@ static const budget WAITING = {.work = 1.1 * WORK_PER_SECOND,
                                .instructions = INSTRUCTIONS_PER_SECOND,
                                .work_with_code = 1.8 * WORK_PER_SECOND};
 /* Memory grows with the work, and stays under 800 MB. */
-static const budget UNHURRIED = {.work = 5 * WORK_PER_SECOND,
+static const budget UNHURRIED = {.work = KFJIT_BACKGROUND_SECONDS * WORK_PER_SECOND,
                                  .seconds = INFINITY,
                                  .instructions = 4 * INSTRUCTIONS_PER_SECOND,
                                  .work_with_code = 15 * WORK_PER_SECOND};

@@ -8,8 +8,11 @@
  * The list is one entry of the disk cache, with a section for each device: its kernels' keys and its jobs. */
 #include "cache/agenda.h"
 
+#include "cache/allowance.h"
 #include "cache/assembler.h"
 #include "device.h"
+#include "support/cores.h"
+#include "support/timing.h"
 
 /* Exit waits while this much is written. */
 enum { MOST_AGENDA_BYTES = 4 << 20 };
@@ -23,8 +26,15 @@ typedef struct section_header {
 typedef struct job_header {
   plan_query query;
   urgency urgency;
+  double search_seconds;
+  bool has_begun; /* Both devices may list a job, and only one can have been at work on it. */
   int extent_count;
 } job_header;
+
+typedef struct allowance {
+  kfjit_key planning;
+  double seconds;
+} allowance;
 
 typedef struct kernel_header {
   uint32_t first_launch;
@@ -36,10 +46,48 @@ static struct {
   settings settings;
   disk_cache disk; /* for no device in particular */
   kfjit_key key;
+  double opened_at;
+  LIST(allowance) allowances;
   LIST(char) saved;
   kf_device *absent;
   LIST(kfjit_module *) modules; /* of its jobs */
 } agenda;
+
+static allowance *find_allowance(kfjit_key planning) {
+  EACH (known, agenda.allowances)
+    if (keys_equal(known->planning, planning)) return known;
+  return NULL;
+}
+
+double agenda_allowance(kfjit_key planning) {
+  LOCKED(&pool_lock);
+  const allowance *known = find_allowance(planning);
+  return known ? known->seconds : 0;
+}
+
+static double allowance_for(kf_device *device, const plan_job *job) {
+  bool is_speculative = job->job.urgency.is_speculative;
+  int alike = 0;
+  for (const plan_job *other = first_plan_job(device); other; other = next_plan_job(other))
+    alike += other->job.urgency.is_speculative == is_speculative;
+  const allowance *known = find_allowance(planning_key(&job->query));
+  double now = kf_seconds_now(), started_at = job->progress.started_at;
+  return next_allowance((cut_off){.allowed = known ? known->seconds : 0,
+                                  .ran = started_at > 0 ? now - started_at : 0,
+                                  .process = now - agenda.opened_at,
+                                  .awaits_code = job->progress.awaited_kernels > 0,
+                                  .rivals = (double)alike / (is_speculative ? 1 : spare_cores())});
+}
+
+static void keep_allowance(const job_header *header) {
+  allowance taken = {.planning = planning_key(&header->query), .seconds = header->search_seconds};
+  LOCKED(&pool_lock);
+  allowance *known = find_allowance(taken.planning);
+  if (!known)
+    (void)TRY_PUSH(agenda.allowances, taken);
+  else if (header->has_begun)
+    *known = taken;
+}
 
 static bool put(const void *bytes, size_t size) {
   if (agenda.saved.count + size > MOST_AGENDA_BYTES || !TRY_RESERVE(agenda.saved, agenda.saved.count + size))
@@ -64,9 +112,13 @@ static bool put_kernel(const kfjit_region *region, uint32_t launch) {
   return fits;
 }
 
-static bool put_job(const plan_job *job) {
+static bool put_job(kf_device *device, const plan_job *job) {
   const kfjit_region *region = &job->query.region;
-  job_header header = {.query = job->query, .urgency = job->job.urgency, .extent_count = job->extents.count};
+  job_header header = {.query = job->query,
+                       .urgency = job->job.urgency,
+                       .search_seconds = allowance_for(device, job),
+                       .has_begun = job->progress.started_at > 0,
+                       .extent_count = job->extents.count};
   bool fits = put(&header, sizeof header) &&
               put(job->recording.launches.at, LIST_BYTES(job->recording.launches)) &&
               put(region->values, LIST_BYTES(job->recording.values)) &&
@@ -85,7 +137,7 @@ void agenda_postpone(kf_device *device) {
       put(&header, sizeof header) && put(device->code.unfinished.at, LIST_BYTES(device->code.unfinished));
   for (const plan_job *job = first_plan_job(device); fits && job; job = next_plan_job(job)) {
     int before = agenda.saved.count;
-    if (!job->job.cancelled && put_job(job))
+    if (!job->job.cancelled && put_job(device, job))
       header.job_count++;
     else
       agenda.saved.count = before;
@@ -141,6 +193,7 @@ static bool take_job(const char **at, bool is_wanted) {
     region->is_counter = has_counters ? is_counter : NULL;
     region->find_allocation = extent_list_find;
     region->context = &extents;
+    keep_allowance(&header);
     background_request(agenda.absent, &record, &header.query, header.urgency);
   }
   recording_free(&record);
@@ -185,6 +238,7 @@ static bool open_agenda(const char *program) {
   if (agenda.disk.folder || !succeeded(settings_read(&agenda.settings, 0)) || agenda.settings.disabled ||
       !succeeded(kfjit_create(&KFJIT_MODEL_GPU, &jit)))
     return false;
+  agenda.opened_at = kf_seconds_now();
   agenda.key = hash_bytes(program, strlen(program));
   disk_cache_open(&agenda.disk, &agenda.settings, kfjit_build_key(jit), &(kf_device_info){0});
   kfjit_destroy(jit);

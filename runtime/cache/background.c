@@ -64,6 +64,7 @@ static bool copy_region(plan_job *copy, kf_device *device, const recording *reco
   copy->query.region.is_counter =
       query->region.is_counter ? memcpy(copy->is_counter, query->region.is_counter, query->region.value_count)
                                : NULL;
+  copy->query.progress = &copy->progress;
   copy->query.cancelled = &copy->job.cancelled;
   return complete;
 }

@@ -32,6 +32,7 @@ typedef struct plan_job {
   kfjit_key key, shape; /* the plan's key, with and without its counters */
   recording recording;
   plan_query query;
+  job_progress progress;
   extent_list extents; /* as they were, since the region's memory may be freed before its turn */
   bool is_counter[];
 } plan_job;

@@ -27,10 +27,17 @@ typedef struct code_cache {
   LIST(kfjit_key) unfinished; /* what background jobs have shaped and not finished; under the pool's lock */
 } code_cache;
 
+/* How far a background job has got, which exit looks at. */
+typedef struct job_progress {
+  _Atomic double started_at; /* 0 until it begins to plan */
+  _Atomic int awaited_kernels;
+} job_progress;
+
 /* Who asks. */
 typedef struct code_client {
   kf_device *device;
   const _Atomic bool *cancelled; /* a background job's flag, or NULL */
+  job_progress *progress;        /* a background planner's, or NULL */
   bool cannot_wait;              /* so only finished code on disk counts */
 } code_client;
 

@@ -4,10 +4,12 @@
  */
 #include "device.h"
 
+#include "cache/agenda.h"
 #include "cache/claims.h"
 #include "cache/shutdown.h"
 #include "cache/stages.h"
 #include "support/file.h"
+#include "support/timing.h"
 #include <stdio.h>
 #include <unistd.h>
 
@@ -124,7 +126,11 @@ static kf_status compile(kf_device *device, const plan_query *query, cached_plan
                            .cancelled = query->cancelled,
                            .dump = *device->settings.dump_folder ? dump : NULL,
                            .context = device->settings.dump_folder};
-  code_client client = {.device = device, .cancelled = query->cancelled};
+  if (query->progress) {
+    options.effort = agenda_allowance(planning_key(query)) / KFJIT_BACKGROUND_SECONDS;
+    query->progress->started_at = kf_seconds_now();
+  }
+  code_client client = {.device = device, .cancelled = query->cancelled, .progress = query->progress};
   kfjit_code_store store = code_store(&client);
   kfjit_plan *plan = NULL;
   char *given = NULL;
@@ -185,7 +191,7 @@ static kf_status make(kf_device *device, const plan_query *query, cached_plan **
 }
 
 kf_status plan_make(kf_device *device, const plan_query *query, cached_plan **made) {
-  CLAIMED(hash_more(plan_key(query), &query->hurried, sizeof query->hurried));
+  CLAIMED(planning_key(query));
   pthread_rwlock_rdlock(&device->plans.planning);
   kf_status status = make(device, query, made);
   pthread_rwlock_unlock(&device->plans.planning);

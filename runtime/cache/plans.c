@@ -26,6 +26,10 @@ kfjit_key plan_key(const plan_query *query) {
   return key;
 }
 
+kfjit_key planning_key(const plan_query *query) {
+  return hash_more(plan_key(query), &query->hurried, sizeof query->hurried);
+}
+
 void plan_drop(cached_plan *entry) {
   for (uint32_t i = 0; entry->codes && i < entry->plan->step_count; i++)
     if (entry->codes[i]) entry->codes[i]->references--;

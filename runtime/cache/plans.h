@@ -14,6 +14,7 @@ typedef struct plan_query {
   bool specialization_is_paid; /* by the provisional plan of the same region */
   uint64_t workspace_limit;
   const _Atomic bool *cancelled; /* a background job's flag; NULL on the user's threads */
+  job_progress *progress;        /* likewise */
 } plan_query;
 
 /* A plan with its loaded code, or the memory of a failure, so that it is not repeated. */
@@ -41,6 +42,8 @@ typedef struct plan_cache {
 } plan_cache;
 
 kfjit_key plan_key(const plan_query *query);
+/* Tells the hurried making of that plan from the patient one. */
+kfjit_key planning_key(const plan_query *query);
 /* These three give a reference, for plan_release. The first two never wait for the compiler, and may give
  * NULL. One looks in memory, and one on disk. */
 cached_plan *plan_find(kf_device *device, const plan_query *query);

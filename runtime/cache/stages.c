@@ -84,8 +84,11 @@ bool code_prepare(const code_client *client, kfjit_key key, kfjit_resources *res
   return is_found;
 }
 
-static bool store_find(void *client, kfjit_key key, kfjit_resources *resources) {
-  return code_prepare(client, key, resources);
+static bool store_find(void *context, kfjit_key key, kfjit_resources *resources) {
+  const code_client *client = context;
+  bool is_found = code_prepare(client, key, resources);
+  if (client->progress) client->progress->awaited_kernels--;
+  return is_found;
 }
 
 /* Another plan may have needed it too. */
@@ -98,12 +101,13 @@ static kf_status store_add(void *client, kfjit_key key, const kfjit_code *code, 
  * overwritten, which costs only time. */
 static void store_expect(void *context, kfjit_key key, const kfjit_code *shaped) {
   const code_client *client = context;
+  client->progress->awaited_kernels++;
   code_expect(client->device, key);
   if (!disk_cache_has(&client->device->disk, key)) save(client, key, shaped);
 }
 
 kfjit_code_store code_store(code_client *client) {
-  bool may_be_cut_short = client->cancelled && client->device->disk.folder;
+  bool may_be_cut_short = client->progress && client->device->disk.folder;
   return (kfjit_code_store){.find = store_find,
                             .add = store_add,
                             .expect = may_be_cut_short ? store_expect : NULL,

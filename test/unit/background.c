@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "cache/allowance.h"
+#include "cache/stages.h"
 #include "module.h"
 #include "support/cores.h"
 #include <cmocka.h>
@@ -234,6 +236,30 @@ static void the_kernels_of_one_plan_are_compiled_at_once(void **state) {
   kfjit_plan_destroy(plan);
 }
 
+static void a_search_that_is_cut_off_is_allowed_less_until_it_fits(void **state) {
+  (void)state;
+  double allowed = next_allowance((cut_off){.ran = 0.1, .process = 1});
+  assert_true(allowed > 0.5 && allowed < 1);
+  assert_true(next_allowance((cut_off){.allowed = allowed, .ran = 1, .process = 1}) <= allowed / 2);
+  assert_true(next_allowance((cut_off){.ran = 0.1, .process = 1, .rivals = 4}) <= 0.25);
+  assert_true(next_allowance((cut_off){.allowed = allowed, .process = 1}) == allowed);
+  assert_true(next_allowance((cut_off){.ran = 1, .process = 1, .awaits_code = true}) == 0);
+}
+
+static void a_search_keeps_to_its_allowance(void **state) {
+  (void)state;
+  code_client client = {.device = device};
+  kfjit_code_store store = code_store(&client);
+  plan_query wanted = query(0);
+  for (int is_limited = 0; is_limited < 2; is_limited++) {
+    kfjit_options options = {.effort = is_limited ? 1e-9 : 0};
+    kfjit_plan *plan;
+    OK(kfjit_plan_create(device->jit, &wanted.region, &options, &store, &plan));
+    assert_int_equal(plan->step_count, 1 + is_limited);
+    kfjit_plan_destroy(plan);
+  }
+}
+
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -243,7 +269,9 @@ int main(void) {
                                      CASE(twins_make_one_plan_if_the_hurry_costs_nothing),
                                      CASE(a_write_waits_for_no_plan_and_outlasts_closing),
                                      CASE(reading_waits_for_no_plan_and_is_not_repeated),
-                                     CASE(the_kernels_of_one_plan_are_compiled_at_once)};
+                                     CASE(the_kernels_of_one_plan_are_compiled_at_once),
+                                     CASE(a_search_that_is_cut_off_is_allowed_less_until_it_fits),
+                                     CASE(a_search_keeps_to_its_allowance)};
   int failures = cmocka_run_group_tests(tests, NULL, NULL);
   recording_free(&pair);
   return failures;
