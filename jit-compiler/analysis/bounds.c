@@ -1,14 +1,26 @@
 /* The least and greatest value of a function. Where each term and each constraint has one coordinate only, as
  * in a guarded index of blocks, threads and turns, they are sums of the extremes along each coordinate. Those
- * lie at the ends of its range or, where it is divided, are found by trying every value. The rest go to isl.
- */
+ * lie within a period of either end of its range, where every value is tried. The subtle case is a constraint
+ * that divides, which may cut a period anywhere; the whole range is then tried. The rest go to isl. */
 #include "analysis/formulas.h"
 
 #include <stdlib.h>
 
-enum { MOST_TRIED = 4096, VALUES_PER_WORK = 8 };
+enum { MOST_TRIED = 16384, VALUES_PER_WORK = 8 };
 /* So that the sum over all coordinates does not overflow. */
 static const int64_t MOST_EXTREME = UNBOUNDED / 16;
+
+static int64_t common_period(int64_t a, int64_t b) {
+  return MAX(a, b) > MOST_TRIED ? UNBOUNDED : a / common_divisor(a, b) * b;
+}
+
+/* Each time that its coordinate grows by this, the formula grows by the same amount. */
+static int64_t period_of(const formula *it) {
+  int64_t period = 1;
+  EACH (t, it->terms)
+    if (t->inner) period = common_period(period, period_of(t->inner));
+  return MAX(period, it->denominator) > MOST_TRIED ? UNBOUNDED : period * it->denominator;
+}
 
 /* Returns whether it has added the extremes along the coordinate. */
 static bool add_extremes(const formula *function, clause where, int dimension, interval limit,
@@ -16,21 +28,24 @@ static bool add_extremes(const formula *function, clause where, int dimension, i
   formula own = {.denominator = 1};
   EACH (t, function->terms)
     if (dimension_of_term(t) == dimension) PUSH(own.terms, *t);
-  bool is_divided = divides(&own);
-  EACH (it, where) is_divided |= it->dimension == dimension && divides(&it->sum);
+  int64_t period = period_of(&own);
+  EACH (it, where)
+    if (it->dimension == dimension) period = divides(&it->sum) ? UNBOUNDED : period;
   interval span = span_along(where, dimension);
   span = (interval){MAX(span.low, limit.low), MIN(span.high, limit.high)};
   if (!interval_covers((interval){-MOST_COORDINATE, MOST_COORDINATE}, span) ||
-      (is_divided && interval_size(span) > MOST_TRIED))
+      MIN(period, interval_size(span)) > MOST_TRIED)
     return false;
   int64_t least = MOST_EXTREME, most = -MOST_EXTREME;
-  for (int64_t at = span.low; at < span.high; at += is_divided ? 1 : MAX(interval_size(span) - 1, 1))
+  period = MIN(period, interval_size(span));
+  for (int64_t at = span.low; at < span.high;
+       at = at + 1 == span.low + period ? MAX(at + 1, span.high - period) : at + 1)
     if (admits(where, dimension, at)) {
       int64_t value = formula_at(&own, at);
       least = MIN(least, value), most = MAX(most, value);
     }
   extremes[0] += least, extremes[1] += most;
-  scope_count_work(is_divided ? interval_size(span) / VALUES_PER_WORK : 0);
+  scope_count_work(period / VALUES_PER_WORK);
   return least <= most;
 }
 

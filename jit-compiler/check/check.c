@@ -38,6 +38,19 @@ static void check_whole(void *context) {
   check_dataflow(&it->unrolled, &it->blamed);
 }
 
+/* A part that has passed is checked again only as a piece of the whole. Leaves it unrolled in `it`. */
+static refusal check_once(checking *it, const part *p) {
+  const part **passed = (const part **)MEMO((intptr_t)p);
+  it->part = *passed ? *passed : p;
+  refusal why = *passed ? NO_REFUSAL : attempt(check_part, it);
+  if (!why.reason) *passed = it->part;
+  return why;
+}
+
+void check_ahead(const plan *whole, const kernel *k) {
+  EACH (p, k->parts) check_once(&(checking){.whole = whole}, *p);
+}
+
 fault_list check_plan(const plan *whole) {
   checking it = {.whole = whole, .unrolled = {.region = whole->region, .workspace = whole->workspace}};
   fault_list faults = {0};
@@ -45,13 +58,9 @@ fault_list check_plan(const plan *whole) {
     kernel unrolled = *k;
     unrolled.parts.at = NULL, unrolled.parts.count = 0;
     EACH (p, k->parts) {
-      /* A part that has passed is checked again only as a piece of the whole. */
-      const part **passed = (const part **)MEMO((intptr_t)*p);
-      it.part = *p;
-      refusal why = *passed ? (refusal){0} : attempt(check_part, &it);
-      if (why.reason) PUSH(faults, (fault){.kernel = (int)(k - whole->kernels.at), .why = why});
-      if (!why.reason && !*passed) *passed = it.part;
-      PUSH(unrolled.parts, *passed);
+      refusal why = check_once(&it, *p);
+      if (why.reason) PUSH(faults, (fault){.kernel = (int)(k - whole->kernels.at), .part = *p, .why = why});
+      PUSH(unrolled.parts, it.part);
     }
     PUSH(it.unrolled.kernels, unrolled);
   }

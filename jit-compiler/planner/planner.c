@@ -123,6 +123,8 @@ static refusal shape_once(planning *it, shaping *s) {
  */
 static fault_list realize(planning *it, const plan *whole, const search *s, assembly *made) {
   if (it->options->dump) dump(it->options, "plan", print_plan(whole));
+  for (int i = 0; made && i < whole->kernels.count; i++)
+    check_ahead(whole, &whole->kernels.at[made->by_worth.at[i]]);
   fault_list faults = check_plan(whole);
   if (faults.count) return faults;
   if (made) begin_phase(it->budget, LOWERING);
@@ -150,6 +152,9 @@ static group_list without_faults(search *s, const assembly *made, group_list gro
   bool blames_nobody = false;
   EACH (it, faults) {
     int_list blamed = it->kernel == NONE ? (int_list){0} : made->groups_of[it->kernel];
+    for (int i = 0; it->part && i < blamed.count; i++)
+      if (made->plan.kernels.at[it->kernel].parts.at[i] == it->part)
+        blamed = (int_list){.at = &blamed.at[i], .count = 1};
     EACH (g, blamed) why[*g] = it->why;
     blames_nobody |= !blamed.count;
     int_list launches = blamed.count ? groups.at[blamed.at[0]].launches : groups.at[0].launches;

@@ -35,8 +35,12 @@ const budget *budget_for(const kfjit_options *options) {
 }
 
 void begin_phase(const budget *allowed, planning_phase now) {
-  static const double shares[] = {
-      [ANALYZING] = 0.35, [SEARCHING] = 0.55, [CHECKING] = 0.85, [CHECKING_AGAIN] = 1, [LOWERING] = INFINITY};
+  /* The last check is of parts that have passed, and would lose them all if it ran out. */
+  static const double shares[] = {[ANALYZING] = 0.35,
+                                  [SEARCHING] = 0.55,
+                                  [CHECKING] = 0.85,
+                                  [CHECKING_AGAIN] = 1.2,
+                                  [LOWERING] = INFINITY};
   /* The clock is a last resort, so it leaves the early phases more than their share. */
   scope_set_limits(shares[now] * allowed->work, (1 + shares[now]) / 2 * allowed->seconds);
 }

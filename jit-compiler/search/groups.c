@@ -20,11 +20,16 @@ static const double LOOP_MARGIN = 1.1, MERGE_MARGIN = 1.05;
 /* And for a group that takes the workspace. CloverLeaf's were estimated to gain 1.2, and lost on an H200. */
 static const double WORKSPACE_MARGIN = 1.3;
 
+/* Bounds. A region with more kinds of launch is searched frugally, unless it repeats them in a loop. A launch
+ * is thin if it writes at most one byte in so many of each buffer. */
+enum { MOST_KINDS_SEARCHED_FULLY = 10, FEWEST_TURNS = 4, THIN_RATIO = 64 };
+
 typedef struct grouping {
   search *s;
   int first, count;
   group **owner; /* for each launch */
   bool *sealed;  /* for each launch: its group takes no more */
+  bool *thin;    /* the window's share of the search's `is_set_aside` */
   bool *follows; /* [later * count + earlier]: their order matters */
 } grouping;
 
@@ -145,7 +150,7 @@ static void join_earlier_groups(grouping *it, int l) {
       const launch *earlier = &r->launches.at[it->first + other];
       bool depends = it->follows[l * it->count + other],
            is_new = depends && (is_blind(earlier) || is_blind(later)) && other == l - 1;
-      if (depends != only_dependences || !earlier->summary) continue;
+      if (depends != only_dependences || !earlier->summary || it->thin[other]) continue;
       EACH (use, later->uses) {
         if (!usage_of(earlier, use->buffer) || list_find(met, use->buffer) >= 0 ||
             (!depends && interval_size(use->read) < FEWEST_SHARED_BYTES))
@@ -172,13 +177,11 @@ static bool is_ready(const grouping *it, const group *g, const bool *done) {
 static group with_own_schedule(search *s, const group *lone) {
   group planned = {.launches = lone->launches};
   if (LAUNCH_SECONDS < s->policy->least_gain * lone->seconds &&
-      least_seconds(s, lone->launches.at[0]) > CLEAR_GAIN * lone->seconds)
+      (s->is_frugal || least_seconds(s, lone->launches.at[0]) > CLEAR_GAIN * lone->seconds))
     return *lone;
   alternative apart = {.seconds = lone->seconds + LAUNCH_SECONDS, .kernels = 2};
-  return !schedule_group(s, &planned, false).reason && planned.parts.count == 1 &&
-                 s->policy->pays(&planned, apart, 1)
-             ? planned
-             : *lone;
+  refusal why = s->is_frugal ? schedule_in_blocks(s, &planned) : schedule_group(s, &planned, false);
+  return !why.reason && planned.parts.count == 1 && s->policy->pays(&planned, apart, 1) ? planned : *lone;
 }
 
 /* Each group comes as soon as all that it follows have. */
@@ -189,9 +192,38 @@ static void add_in_running_order(const grouping *it, group_list *order) {
     while (l < it->count && (done[l] || !is_ready(it, it->owner[l], done))) l++;
     INVARIANT(l < it->count);
     const group *g = it->owner[l];
-    PUSH(*order, g->parts.count ? *g : with_own_schedule(it->s, g));
+    PUSH(*order, g->parts.count || it->thin[l] ? *g : with_own_schedule(it->s, g));
     EACH (member, g->launches) done[*member - it->first] = true, left--;
   }
+}
+
+static bool is_thin(const region *r, const launch *l) {
+  if (!l->summary || is_blind(l) || l->summary->flow->rigid) return false;
+  bool writes = false;
+  EACH (use, l->uses) {
+    const buffer *b = &r->buffers.at[use->buffer];
+    if (!interval_size(use->written)) continue;
+    if (THIN_RATIO * traffic_of(l, use->buffer, true) > (double)interval_size(b->extent)) return false;
+    writes = true;
+  }
+  return writes;
+}
+
+/* Side by side, thin launches save nearly all that they could within a tile, and for far less search. So they
+ * come first, while there is budget. */
+static void set_thin_launches_aside(grouping *it) {
+  for (int l = 0; l < it->count; l++) {
+    if (!(it->thin[l] = is_thin(it->s->region, &it->s->region->launches.at[it->first + l]))) continue;
+    group own = {.launches = it->owner[l]->launches};
+    adopt(it, schedule_in_blocks(it->s, &own).reason ? it->owner[l] : &own, true);
+  }
+}
+
+/* Launches that share a summary share most of their search. */
+static bool has_many_kinds(const region *r) {
+  int kinds = 0;
+  EACH (l, r->launches) kinds += REMEMBERED(l, (intptr_t)l->summary) == l;
+  return kinds > MOST_KINDS_SEARCHED_FULLY && FEWEST_TURNS * kinds > r->launches.count;
 }
 
 static void group_window(search *s, int first, int count, group_list *order) {
@@ -200,6 +232,7 @@ static void group_window(search *s, int first, int count, group_list *order) {
                  .count = count,
                  .owner = NEW(group *, count),
                  .sealed = NEW(bool, count),
+                 .thin = s->is_set_aside + first,
                  .follows = NEW(bool, (size_t)count *count)};
   const launch *launches = s->region->launches.at + first;
   for (int l = 0, ignored = 0; l < count; l++) {
@@ -208,7 +241,8 @@ static void group_window(search *s, int first, int count, group_list *order) {
       it.follows[l * count + earlier] = launches_conflict(&launches[earlier], &launches[l], &ignored);
     if (launches[l].alone) note_refusal(s, first + l, first + l, refusal_of(launches[l].alone));
   }
-  for (int l = 0; l < count;) l += it.owner[l]->parts.count ? 1 : find_time_loop(&it, l);
+  if (s->is_frugal) set_thin_launches_aside(&it);
+  for (int l = 0; l < count;) l += it.owner[l]->parts.count || it.thin[l] ? 1 : find_time_loop(&it, l);
   for (int l = 0; l < count; l++)
     if (launches[l].summary && !it.sealed[l]) join_earlier_groups(&it, l);
   add_in_running_order(&it, order);
@@ -237,6 +271,8 @@ static group_list worth_their_code(search *s, group_list groups) {
 
 group_list find_groups(search *s) {
   group_list groups = {0};
+  s->is_set_aside = NEW(bool, s->region->launches.count);
+  s->is_frugal = s->policy->may_be_frugal && has_many_kinds(s->region);
   for (int first = 0; first < s->region->launches.count; first += WINDOW)
     group_window(s, first, MIN(WINDOW, s->region->launches.count - first), &groups);
   return worth_their_code(s, groups);

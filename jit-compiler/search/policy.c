@@ -15,6 +15,7 @@ static const policy BY_COST = {.pays = is_faster,
                                .tolerated_spill = 96,
                                /* More would cost more in occupancy than it saves. */
                                .sharers = 4,
+                               .may_be_frugal = true,
                                .avoids_slow_barriers = true,
                                .recompiles_lone_launches = true,
                                .times_doubtful_plans = true};

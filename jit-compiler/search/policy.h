@@ -20,7 +20,7 @@ typedef struct policy {
   double least_gain;        /* as a share of the time, for which anything is searched for or compiled */
   uint32_t tolerated_spill; /* bytes in each thread */
   int sharers;              /* a block may take one in so many bytes of a processor's shared memory */
-  bool avoids_slow_barriers, packs_heavy_parts, recompiles_lone_launches, times_doubtful_plans;
+  bool may_be_frugal, avoids_slow_barriers, packs_heavy_parts, recompiles_lone_launches, times_doubtful_plans;
 } policy;
 
 const policy *policy_for(const kfjit_options *options);

@@ -64,7 +64,9 @@ static refusal find_reason(const explaining *it, int first, int second) {
   if (must_run_between(it, first, second)) return refusal_of("another launch must run between them");
   if (is_blind(a) || is_blind(b)) return refusal_of("one of them reaches memory whose extent is unknown");
   if (REMEMBERED(groups_conflict(it, first, second), (intptr_t)it, it->group_of[first], it->group_of[second]))
-    return refusal_of("the search tries a launch only with the few groups that last used its buffers");
+    return refusal_of(it->s->is_set_aside[first] || it->s->is_set_aside[second]
+                          ? "among so many different launches, a boundary kernel only runs beside others"
+                          : "the search tries a launch only with the few groups that last used its buffers");
   return refusal_of(
       "they are independent, but their kernels are too large or too different to gain side by side");
 }

@@ -66,11 +66,10 @@ static verdict ask_blocks(search *s, group *g) {
 
 refusal schedule_in_blocks(search *s, group *g) { return ask_blocks(s, g).why; }
 
-/* Its dependences cross any border between blocks, unless a launch's threads work by rows. */
-static bool is_stencil(const region *r, const group *tiles) {
-  EACH (l, tiles->launches)
-    if (!is_pointwise(r->launches.at[*l].summary)) return false;
-  return recomputes(tiles);
+static bool are_pointwise(const region *r, int_list launches) {
+  EACH (l, launches)
+    if (!r->launches.at[*l].summary || !is_pointwise(r->launches.at[*l].summary)) return false;
+  return true;
 }
 
 static void poll(__attribute__((unused)) void *context) { scope_poll(); }
@@ -81,8 +80,12 @@ refusal schedule_group(search *s, group *g, bool in_several_parts) {
   if (late.reason) return late;
   verdict of_tiles = search_tiles(s, &tiles, in_several_parts);
   bool has_tiles = !of_tiles.why.reason;
-  if (g->launches.count > MOST_MERGED ||
-      (has_tiles && (in_several_parts || s->policy->settles_for(&tiles) || is_stencil(s->region, &tiles)))) {
+  /* Unless a launch's threads work by rows, blocks can seldom do what tiles cannot, and never hold a stencil.
+   */
+  bool skips_blocks = are_pointwise(s->region, g->launches) &&
+                      (has_tiles ? recomputes(&tiles) : s->is_frugal && g->launches.count > 1);
+  if (g->launches.count > MOST_MERGED || skips_blocks ||
+      (has_tiles && (in_several_parts || s->policy->settles_for(&tiles)))) {
     if (has_tiles) *g = tiles;
     return of_tiles.why;
   }

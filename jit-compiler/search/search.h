@@ -19,6 +19,8 @@ typedef struct search {
   const budget *budget;
   uint64_t workspace_limit;
   bool hurried;           /* somebody is waiting */
+  bool is_frugal;         /* the region has too many different launches to try all that might gain a little */
+  bool *is_set_aside;     /* for each launch: it is then a boundary kernel, which joins no group */
   bool overlaps_launches; /* the device can start a kernel early */
   LIST(kfjit_refusal) refusals;
   bool left_for_later; /* anything, because of the hurry */

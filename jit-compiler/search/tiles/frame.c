@@ -120,7 +120,8 @@ static void choose_axes(void *context) {
   it->flat = it->f.base.axes == 1 || looks_flat(it->r, it->launches, it->f.layouts);
 }
 
-const frame *find_frame(const region *r, int_list launches, verdict *so_far) {
+const frame *find_frame(const search *s, int_list launches, verdict *so_far) {
+  const region *r = s->region;
   for (so_far->fitting = 0; so_far->fitting < launches.count; so_far->fitting++) {
     const char *reason = why_not_tiled(&r->launches.at[launches.at[so_far->fitting]]);
     if (reason) refuse(reason);
@@ -131,7 +132,8 @@ const frame *find_frame(const region *r, int_list launches, verdict *so_far) {
   first.flat = guess.flat, second.flat = !guess.flat;
   refusal why = attempt(build_frame, &first);
   if (!why.reason) return CLONE(&first.f);
-  if (guess.f.base.axes > 1 && !attempt(build_frame, &second).reason) return CLONE(&second.f);
+  if (guess.f.base.axes > 1 && (guess.flat || !s->is_frugal) && !attempt(build_frame, &second).reason)
+    return CLONE(&second.f);
   so_far->fitting = MAX(first.reached, second.reached);
   refuse_over(why.buffer, why.reason);
 }

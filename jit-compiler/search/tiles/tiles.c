@@ -197,7 +197,7 @@ static void try_even_cuts(trial *t, way_to_cut way) {
 static void find_schedule(void *context) {
   trial *t = context;
   int count = t->group->launches.count, period = t->period = launch_period(t->s->region, t->group->launches);
-  t->frame = find_frame(t->s->region, t->group->launches, &t->so_far);
+  t->frame = find_frame(t->s, t->group->launches, &t->so_far);
   t->so_far.progress = NO_ROOM_OR_GAIN;
   try_even_cuts(t, (way_to_cut){.count = count, .grain = period});
   /* Whole periods share their code. Where parts must be shallow, finer cuts are worth more code, and so is a

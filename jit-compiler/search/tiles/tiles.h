@@ -87,7 +87,7 @@ piece_list pieces_of(const region *r, layout_list layouts, int l);
 /* NULL if nothing about the launch itself stands in the way. */
 const char *why_not_tiled(const launch *l);
 /* Refuses launches that fit no frame, and keeps `so_far` up to date for that. */
-const frame *find_frame(const region *r, int_list launches, verdict *so_far);
+const frame *find_frame(const search *s, int_list launches, verdict *so_far);
 /* Whether the piece covers only a few cells along the axis, as a boundary kernel does. */
 bool is_strip(const frame *f, const cell_piece *it, int axis);
 
