@@ -160,6 +160,7 @@ typedef struct kfjit_plan {
   uint64_t workspace_bytes;            /* aligned to 256; its contents matter only while the steps run */
   struct kfjit_conditions *conditions; /* what the proof assumed */
   bool provisional;                    /* without the hurry, it may be better */
+  bool stinted;                        /* it is provisional because its `effort` ran out */
   double seconds, unfused_seconds;     /* estimates */
   bool doubtful;                       /* it may be slower than the recorded launches */
   bool can_rehearse;                   /* its launches can run safely on any data */

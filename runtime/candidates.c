@@ -21,6 +21,8 @@ static const double SECONDS_PER_LAUNCH = 2e-6, SECONDS_PER_THREAD = 5e-12;
 /* Loading a plan's code takes about a millisecond. */
 static const double REPAYS_LOADING_SECONDS = 2e-3;
 
+/* Device time in one stretch that repays the whole search, where a shorter run had to do with part of it. */
+static const double LONG_RUN_SECONDS = 1;
 /* One plan may take a caller 1.8 s, and a region must not take over 2. A minor stretch has the kernels of the
  * loop beside it, so it takes no longer than that did. */
 static const double MOST_SECONDS_BEFORE_A_PLAN = 0.2, MOST_SECONDS_BEFORE_A_MINOR_PLAN = 1;
@@ -33,11 +35,16 @@ static double seconds_of_one_run(const program *self) {
   return seconds;
 }
 
+static bool has_run_long(const program *self) {
+  return (double)self->runs * seconds_of_one_run(self) > LONG_RUN_SECONDS;
+}
+
 static plan_query query_for(kf_device *device, const program *self, way how) {
   const routine *owner = self->routine;
   plan_query query = {.region = recording_region(&owner->recording, device, owner->request.vouch),
                       .always = owner->request.always,
                       .hurried = how == WAY_QUICK,
+                      .takes_stinted = owner->request.in_background && !has_run_long(self),
                       .specialization_is_paid = self->plans[WAY_QUICK] && self->plans[WAY_QUICK]->specialized,
                       .workspace_limit = self->workspace_limit};
   query.region.is_counter = self->is_counter;
@@ -62,6 +69,7 @@ static void enter_plan(const kf_device *device, program *self, way how) {
 static bool adopt(kf_device *device, program *self, cached_plan *found) {
   if (!found) return false;
   way how = found->plan && found->plan->provisional ? WAY_QUICK : WAY_BEST;
+  self->trial.best_needs_long_run |= found->plan && found->plan->stinted;
   if (self->plans[how]) {
     plan_release(found);
     return true;
@@ -78,6 +86,11 @@ static bool look_for(kf_device *device, program *self, plan_query query, bool on
 
 static bool lacks(const program *self, way how) {
   return !self->plans[how] && !self->trial.ways[how].has_lost;
+}
+
+static bool wants_best(const program *self) {
+  return lacks(self, WAY_BEST) &&
+         (!self->trial.best_needs_long_run || lacks(self, WAY_QUICK) || has_run_long(self));
 }
 
 /* A verdict is void if its winner is no longer to be had. */
@@ -141,13 +154,13 @@ static kf_status find_plans(kf_device *device, program *self, const occasion *no
   self->awaits_plan = false;
   self->has_searched_disk |= on_disk;
   if (on_disk && holds_trials(device, wanted)) take_verdict(device, self);
-  if (!lacks(self, WAY_BEST)) return KF_OK;
+  if (!wants_best(self)) return KF_OK;
 
   way first = takes_quick && lacks(self, WAY_QUICK) ? WAY_QUICK : WAY_BEST;
   bool is_found = look_for(device, self, query_for(device, self, first), on_disk);
   if (!is_found && waits && (first == WAY_QUICK || !wanted.hurried))
     KF_TRY(make_now(device, self, first, now->seconds_waited));
-  if (!lacks(self, WAY_BEST) || !(waits ? recurs : is_worth_it)) return KF_OK;
+  if (!wants_best(self) || !(waits ? recurs : is_worth_it)) return KF_OK;
   self->wants[WAY_QUICK] = first == WAY_QUICK && lacks(self, WAY_QUICK);
   self->wants[WAY_BEST] = true;
   self->wants_speculatively = !recurs;

@@ -28,8 +28,9 @@ typedef struct trial {
   contender ways[WAY_COUNT];
   way timed_last;
   int launch_count;
-  bool is_doubtful;        /* its plans may be slower than the recorded launches */
-  double expected_unfused; /* the planner's estimate, in seconds */
+  bool is_doubtful;         /* its plans may be slower than the recorded launches */
+  bool best_needs_long_run; /* a run of the program was too short to search for it */
+  double expected_unfused;  /* the planner's estimate, in seconds */
 } trial;
 
 typedef struct choice {

@@ -189,7 +189,10 @@ static void search_for_plan(planning *it) {
     if (!faults.count) {
       explain_plan(&s, &made, groups);
       it->result = export_plan(&made.plan, it->steps, s.refusals.at, s.refusals.count);
-      it->result->provisional = options->hurried && (s.left_for_later || scope_has_run_out());
+      it->result->stinted =
+          !options->hurried && options->effort > 0 && options->effort < 1 && scope_has_run_out();
+      it->result->provisional =
+          it->result->stinted || (options->hurried && (s.left_for_later || scope_has_run_out()));
       it->result->doubtful = is_doubtful(&s, &made);
       it->result->can_rehearse = can_rehearse(s.region);
       it->result->seconds = made.seconds, it->result->unfused_seconds = made.unfused_seconds;

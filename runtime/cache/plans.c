@@ -58,7 +58,7 @@ void plan_cache_clear(kf_device *device) {
 
 int plan_fit(const kfjit_plan *plan, const plan_query *query) {
   if (plan->provisional == query->wants_provisional) return BEST_FIT;
-  return plan->provisional && query->hurried;
+  return plan->provisional && (query->hurried || (plan->stinted && query->takes_stinted));
 }
 
 cached_plan *plan_find(kf_device *device, const plan_query *query) {

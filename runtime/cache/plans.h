@@ -11,6 +11,7 @@ typedef struct plan_query {
   bool always;
   bool hurried;                /* a provisional plan will do, if the best one is not there */
   bool wants_provisional;      /* only a provisional plan is found or loaded; needs `hurried` */
+  bool takes_stinted;          /* so will one that a short run has cut short, even without `hurried` */
   bool specialization_is_paid; /* by the provisional plan of the same region */
   uint64_t workspace_limit;
   const _Atomic bool *cancelled; /* a background job's flag; NULL on the user's threads */

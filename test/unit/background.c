@@ -256,6 +256,8 @@ static void a_search_keeps_to_its_allowance(void **state) {
     kfjit_plan *plan;
     OK(kfjit_plan_create(device->jit, &wanted.region, &options, &store, &plan));
     assert_int_equal(plan->step_count, 1 + is_limited);
+    assert_int_equal(plan_fit(plan, &wanted), is_limited ? 0 : BEST_FIT);
+    assert_true(plan_fit(plan, &(plan_query){.takes_stinted = true}));
     kfjit_plan_destroy(plan);
   }
 }
