@@ -20,6 +20,10 @@ static const double LOOP_MARGIN = 1.1, MERGE_MARGIN = 1.05;
 /* And for a group that takes the workspace. CloverLeaf's were estimated to gain 1.2, and lost on an H200. */
 static const double WORKSPACE_MARGIN = 1.3;
 
+/* An estimate of computing counts paths that are rarely taken, and can be far too high. It hides other
+ * launches' gains only up to this multiple of the time that its traffic takes. */
+enum { MOST_BELIEVED_OVER_TRAFFIC = 32 };
+
 /* Bounds. A region with more kinds of launch is searched frugally, unless it repeats them in a loop. A launch
  * is thin if it writes at most one byte in so many of each buffer. */
 enum { MOST_KINDS_SEARCHED_FULLY = 10, FEWEST_TURNS = 4, THIN_RATIO = 64 };
@@ -252,7 +256,8 @@ static void group_window(search *s, int first, int count, group_list *order) {
  */
 static group_list worth_their_code(search *s, group_list groups) {
   double total = 0, small_gains = 0, *gains = NEW(double, groups.count);
-  EACH (g, groups) total += seconds_apart(s, g->launches);
+  for (int l = 0; l < s->region->launches.count; l++)
+    total += fmin(unfused_seconds(s, l), MOST_BELIEVED_OVER_TRAFFIC * least_seconds(s, l));
   double least = s->policy->least_gain * total;
   EACH (g, groups) {
     shrink_tiles(s, g);

@@ -19,6 +19,9 @@ enum { MOST_DISTINCT_KERNELS = 3 };
  * is less than the estimate can tell apart. */
 enum { LONG_LOOP_PARTS = 9 };
 static const double KERNEL_PENALTY = 0.02;
+/* Each cut sends values through memory, whose estimate is the most hopeful. So launches stay in one part
+ * unless more parts gain this share. Fitted to bench/'s edges-large on an H200. */
+static const double CUT_MARGIN = 0.05;
 /* The first parts of a loop are taken to differ from the later ones by less than this. */
 static const double HOPELESS = 1.05;
 /* Bounds on the ways to cut one turn that are tried. */
@@ -157,6 +160,12 @@ typedef struct trial {
   double penalty; /* that is part of its seconds */
 } trial;
 
+/* The share that is added to a cut's estimate when cuts are compared. */
+static double handicap_of(const region *r, const group *cut) {
+  if (cut->parts.count == 1) return -CUT_MARGIN;
+  return cut->parts.count < LONG_LOOP_PARTS ? 0 : KERNEL_PENALTY * distinct_parts(r, cut).count;
+}
+
 /* Returns the estimate, which is infinite if the parts do not fit. */
 static double try_cuts(trial *t, int_list ends) {
   group cut = {.launches = t->group->launches, .back_offs = t->group->back_offs};
@@ -171,10 +180,7 @@ static double try_cuts(trial *t, int_list ends) {
     t->so_far.why = why;
     return t->best.parts.count && cut.seconds > t->best.seconds ? cut.seconds : INFINITY;
   }
-  double seconds = cut.seconds,
-         penalty = cut.parts.count < LONG_LOOP_PARTS
-                       ? 0
-                       : KERNEL_PENALTY * distinct_parts(t->s->region, &cut).count * seconds;
+  double seconds = cut.seconds, penalty = handicap_of(t->s->region, &cut) * seconds;
   cut.seconds += penalty;
   if (!t->best.parts.count || t->s->policy->prefers(&cut, &t->best)) t->best = cut, t->penalty = penalty;
   return seconds;
