@@ -51,7 +51,8 @@ static bool reserve_leg(runner *self, const recording *part) {
 }
 
 static bool is_paced(const outing *it, const program *chosen, bool is_loop) {
-  return !it->job->is_dry && !it->job->is_captured && needs_pacing(it->runner->device, chosen, is_loop);
+  return (chosen->awaits_plan || trial_is_open(&chosen->trial)) && !it->job->is_dry &&
+         !it->job->is_captured && needs_pacing(it->runner->device, chosen, is_loop);
 }
 
 /* A report shows the plan until that has lost. */

@@ -18,16 +18,6 @@ static const double CLEARLY_BEHIND = 1.15, WINNING_MARGIN = 1.01, FAR_BELOW_ESTI
 /* No graph saves more on one launch than the whole of what the host spends on it. */
 static const double MOST_SAVED_BY_GRAPH = 5e-6;
 
-static bool is_in(const trial *self, way how) {
-  return self->ways[how].has_entered && !self->ways[how].has_lost;
-}
-
-static int count_contenders(const trial *self) {
-  int count = 0;
-  for (way how = 0; how < WAY_COUNT; how++) count += is_in(self, how);
-  return count;
-}
-
 double trial_score(const trial *self, way how) {
   const contender *it = &self->ways[how];
   return it->finished ? it->seconds[(it->finished - 1) / 3] : 0;
@@ -37,7 +27,7 @@ double trial_score(const trial *self, way how) {
 static way leader_of(const trial *self) {
   way leader = WAY_COUNT;
   for (way how = 0; how < WAY_COUNT; how++)
-    if (is_in(self, how) && self->ways[how].finished &&
+    if (trial_has(self, how) && self->ways[how].finished &&
         (leader == WAY_COUNT || WINNING_MARGIN * trial_score(self, how) < trial_score(self, leader)))
       leader = how;
   return leader;
@@ -54,7 +44,7 @@ void trial_enter(trial *self, way how) {
   /* If the newcomer is close, the others are timed again beside it, as conditions may have changed. */
   for (way other = 0; other < WAY_COUNT; other++) {
     contender *it = &self->ways[other];
-    if (!is_in(self, other) || it->finished <= FEWEST_SAMPLES) continue;
+    if (!trial_has(self, other) || it->finished <= FEWEST_SAMPLES) continue;
     it->seconds[0] = it->seconds[1] = (float)trial_score(self, other);
     it->started -= it->finished - FEWEST_SAMPLES;
     it->finished = FEWEST_SAMPLES;
@@ -64,10 +54,10 @@ void trial_enter(trial *self, way how) {
 
 way trial_favourite(const trial *self) {
   for (way how = WAY_BEST; is_planned(how); how--)
-    if (is_in(self, how) && !self->ways[how].finished && !self->is_doubtful) return how;
+    if (trial_has(self, how) && !self->ways[how].finished && !self->is_doubtful) return how;
   way leader = leader_of(self);
   for (way how = 0; leader == WAY_COUNT && how < WAY_COUNT; how++)
-    if (is_in(self, how)) leader = how;
+    if (trial_has(self, how)) leader = how;
   return leader == WAY_COUNT ? WAY_DIRECT : leader;
 }
 
@@ -80,13 +70,13 @@ static bool is_put_off(const trial *self, way how, unsigned long runs) {
 }
 
 choice trial_choose(const trial *self, unsigned long runs) {
+  if (!trial_is_open(self)) return (choice){.way = trial_winner(self)};
   choice best = {.way = trial_favourite(self)};
-  if (count_contenders(self) < 2) return best;
   way first = runs ? self->timed_last : best.way;
   for (int i = 0; i < WAY_COUNT; i++) {
     way how = (first + WAY_COUNT - i) % WAY_COUNT;
     int started = self->ways[how].started;
-    if (is_in(self, how) && started < samples_wanted(self, how) && !is_put_off(self, how, runs) &&
+    if (trial_has(self, how) && started < samples_wanted(self, how) && !is_put_off(self, how, runs) &&
         (!best.is_timed || started < self->ways[best.way].started))
       best = (choice){.way = how, .is_timed = true};
   }
@@ -94,9 +84,9 @@ choice trial_choose(const trial *self, unsigned long runs) {
 }
 
 bool trial_is_under_way(const trial *self, unsigned long runs) {
-  if (count_contenders(self) < 2) return false;
+  if (!trial_is_open(self)) return false;
   for (way how = 0; how < WAY_COUNT; how++)
-    if (is_in(self, how) && self->ways[how].finished < self->ways[how].started &&
+    if (trial_has(self, how) && self->ways[how].finished < self->ways[how].started &&
         self->ways[how].finished < samples_wanted(self, how))
       return true;
   return trial_choose(self, runs).is_timed;
@@ -132,15 +122,15 @@ bool trial_finish_sample(trial *self, way how, double seconds) {
     return false;
   }
   add_sample(it, (float)seconds);
-  if (count_contenders(self) < 2 || !is_in(self, how)) return false;
+  if (!trial_is_open(self) || !trial_has(self, how)) return false;
   way leader = leader_of(self);
   bool is_complete = true;
   for (way other = 0; other < WAY_COUNT; other++) {
-    if (other != leader && is_in(self, other))
+    if (other != leader && trial_has(self, other))
       self->ways[other].has_lost = is_clearly_behind(self, other, leader);
-    is_complete &= !is_in(self, other) || self->ways[other].finished >= samples_wanted(self, other);
+    is_complete &= !trial_has(self, other) || self->ways[other].finished >= samples_wanted(self, other);
   }
   for (way other = 0; is_complete && other < WAY_COUNT; other++)
-    self->ways[other].has_lost |= other != leader && is_in(self, other);
-  return count_contenders(self) == 1;
+    self->ways[other].has_lost |= other != leader && trial_has(self, other);
+  return !trial_is_open(self);
 }

@@ -38,6 +38,23 @@ typedef struct choice {
   bool is_timed;
 } choice;
 
+/* These three are on the path of every run, long after the trial has ended. */
+static inline bool trial_has(const trial *self, way how) {
+  return self->ways[how].has_entered > self->ways[how].has_lost;
+}
+/* Whether more than one way is left. */
+static inline bool trial_is_open(const trial *self) {
+  int count = 0;
+  for (way how = 0; how < WAY_COUNT; how++) count += trial_has(self, how);
+  return count > 1;
+}
+/* Of a trial that is not open. */
+static inline way trial_winner(const trial *self) {
+  way how = WAY_BEST;
+  while (how != WAY_DIRECT && !trial_has(self, how)) how--;
+  return how;
+}
+
 void trial_enter(trial *self, way how);
 /* The way to take when nothing is timed. */
 way trial_favourite(const trial *self);
