@@ -61,7 +61,7 @@ static kf_status lower(kfjit *jit, LLVMModuleRef ir, kfjit_code *code) {
   kfjit_hide_constants(ir);
   kfjit_lower_packed_atomics(jit, ir);
   KF_TRY(kfjit_emit(jit, ir, LLVMAssemblyFile, code));
-  return kfjit_narrow_stores(code);
+  return kfjit_avoid_ptxas_faults(code);
 }
 
 const kfjit_target kfjit_nvptx_target = {.name = "nvptx",

@@ -37,7 +37,7 @@ KF_MUST_USE kf_status kfjit_unroll_short_loops(kfjit *jit, LLVMModuleRef ir);
 const char *kfjit_packed_atomic(const kfjit *jit, LLVMValueRef atomic);
 void kfjit_lower_packed_atomics(const kfjit *jit, LLVMModuleRef ir);
 /* Replaces the text, and frees it if that fails. */
-KF_MUST_USE kf_status kfjit_narrow_stores(kfjit_code *ptx);
+KF_MUST_USE kf_status kfjit_avoid_ptxas_faults(kfjit_code *ptx);
 /* A zero byte, not counted in the size, follows the code. */
 KF_MUST_USE kf_status kfjit_emit(kfjit *jit, LLVMModuleRef ir, LLVMCodeGenFileType type, kfjit_code *code);
 

@@ -6,6 +6,11 @@
 ; CHECK: add.rn.f32 [[SHORT:%r[0-9]+]],
 ; CHECK: cvt.u8.u32 %low0, [[SHORT]];
 ; CHECK-NEXT: st.global.b8 [{{.*}}], %low0;
+; It may repeat a prmt too late, unless its result is masked before it is cut short.
+; CHECK-LABEL: .entry short_permutation
+; CHECK: prmt.b32 [[BYTE:%r[0-9]+]], {{.*}}, 0,
+; CHECK: and.b32 %masked, [[BYTE]], 65535;
+; CHECK-NEXT: cvt.u16.u32 {{.*}}, %masked;
 target triple = "nvptx64-nvidia-cuda"
 
 define ptx_kernel void @low_word(ptr %to, double %value) {
@@ -21,5 +26,14 @@ define ptx_kernel void @low_byte(ptr %to, float %value) {
   %bits = bitcast float %sum to i32
   %low = trunc i32 %bits to i8
   store i8 %low, ptr %to
+  ret void
+}
+
+define ptx_kernel void @short_permutation(ptr %to, i32 %word, i32 %selector) {
+  %bytes = call i32 @llvm.nvvm.prmt(i32 %word, i32 0, i32 %selector)
+  %short = trunc i32 %bytes to i16
+  %old = load i16, ptr %to
+  %product = mul i16 %short, %old
+  store i16 %product, ptr %to
   ret void
 }

@@ -1,8 +1,5 @@
-/* LLVM stores the low bits of a register by naming the whole register in a narrow store. If a floating-point
- * instruction made that register, ptxas converts its value to an integer instead: the low word of 2.0 comes
- * out as 2. So each such register first goes through a cvt, which ptxas always takes for bits.
- *
- * This works on the text, because the back end makes such stores by itself when it splits a wide one. */
+/* Rewrites lines that LLVM makes and ptxas 13.0 gets wrong. This works on the text, because the back end
+ * makes such lines by itself when it splits a wide value. */
 #include "frontend/ir.h"
 #include "target/target.h"
 #include <ctype.h>
@@ -24,7 +21,10 @@ static int stored_bits(const char *line) {
   return end > line ? (int)strtol(end, NULL, 10) : 0;
 }
 
-static void copy_line(FILE *out, const char *line, const char *end) {
+/* LLVM stores the low bits of a register by naming the whole register in a narrow store. If a floating-point
+ * instruction made that register, ptxas converts its value to an integer instead: the low word of 2.0 comes
+ * out as 2. So each such register first goes through a cvt, which ptxas always takes for bits. */
+static void copy_with_exact_stores(FILE *out, const char *line, const char *end) {
   enum { MOST_VALUES = 8 };
   const char *wide[MOST_VALUES], *rest = line;
   int bits = stored_bits(line), count = 0;
@@ -43,14 +43,39 @@ static void copy_line(FILE *out, const char *line, const char *end) {
   fprintf(out, "%.*s%s", (int)(end - rest), rest, count ? "\t}\n" : "");
 }
 
-kf_status kfjit_narrow_stores(kfjit_code *ptx) {
+static bool is_made_by_permutation(const char *ptx, const char *name) {
+  for (const char *at = ptx; (at = strstr(at, "prmt.b32"));) {
+    at += strcspn(at, "%");
+    const char *rest = ir_skip(at, name);
+    if (rest && *rest == ',') return true;
+  }
+  return false;
+}
+
+/* Where the result of a prmt is cut to 16 bits and widened again, ptxas repeats the prmt at the widening,
+ * even if a selp has overwritten its source by then. It has no reason to once the high bits are known to be
+ * zero. Returns whether the line is such a cut, and has been written with a mask. */
+static bool copy_with_masked_permutation(FILE *out, const char *line, const char *ptx) {
+  char result[24], source[24], definition[48];
+  if (!ir_skip(line, "\tcvt.u16.u32") || sscanf(line, " cvt.u16.u32 %23[^,], %23[^;]", result, source) != 2)
+    return false;
+  (void)snprintf(definition, sizeof definition, "\tprmt.b32 \t%s,", source);
+  if (!strstr(ptx, definition)) return false;
+  fprintf(
+      out,
+      "\t{\n\t.reg .b32 %%masked;\n\tand.b32 \t%%masked, %s, 65535;\n\tcvt.u16.u32 \t%s, %%masked;\n\t}\n",
+      source, result);
+  return true;
+}
+
+kf_status kfjit_avoid_ptxas_faults(kfjit_code *ptx) {
   char *text = NULL;
   size_t size = 0;
   FILE *out = open_memstream(&text, &size);
   for (const char *line = ptx->bytes, *end; out && *line; line = end) {
     end = strchrnul(line, '\n');
     end += *end == '\n';
-    copy_line(out, line, end);
+    if (!copy_with_masked_permutation(out, line, ptx->bytes)) copy_with_exact_stores(out, line, end);
   }
   bool failed = !out || ferror(out);
   failed |= (out && fclose(out)) || !text;
