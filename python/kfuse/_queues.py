@@ -106,6 +106,11 @@ class Queue:
         self._in_flight.append((event, arrays))
         _native.event_record(event, self.handle)
 
+    def finish_for_producers(self) -> None:
+        """DLPack does not tell the producer's stream, so only a wait puts its later work after this queue's."""
+        if not self.on_host and not _driver.is_capturing(self.stream):
+            _native.queue_wait(self.handle)
+
     def _take_event(self) -> int:
         spare = self._spare_events
         return spare.pop() if spare else _native.create(_native.event_create, open_device(self.device), 0)

@@ -107,6 +107,8 @@ def launch(queue: Queue, place: Place, call: Launch, arrays: list[Array], elsewh
     with queue.lock:
         call.give_to(queue)
         queue.keep_until_done((call, arrays))
+        if any(array.capsule for array in arrays):
+            queue.finish_for_producers()
     queue.before(followers)
 
 
@@ -240,6 +242,8 @@ class Region:
             try:
                 self.launches_run = _native.queue_get_statistics(queue.handle).launches_run - before
                 queue.keep_until_done((self._steps, self._arrays[:]))
+                if any(array.capsule for array in self._arrays):
+                    queue.finish_for_producers()
             finally:
                 queue.set_recording(False)
                 queue.lock.release()
@@ -312,6 +316,8 @@ class Region:
                 raise _native.take_error(status)
         if followers:
             queue.before(followers)
+        if self._exported:
+            queue.finish_for_producers()
         if queue.on_host:
             _native.queue_wait(queue.handle)
 

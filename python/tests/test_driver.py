@@ -49,6 +49,13 @@ class DeviceArray:
         return DeviceArray(self.values.T, self.stream)
 
 
+def dlpack_producer(array):
+    producer = mock.Mock(spec=[])
+    producer.__dlpack__ = mock.Mock(side_effect=lambda stream, **_: array.values.__dlpack__())
+    producer.__dlpack_device__ = lambda: (2, 0)
+    return producer
+
+
 class DefaultStream(WithForeignWork, unittest.TestCase):
     stream = ctypes.c_void_p()
 
@@ -123,10 +130,18 @@ class DefaultStream(WithForeignWork, unittest.TestCase):
         region.replay()
         self.assert_holds(self.y, np.full(N, 4))
 
+    def test_a_dlpack_producer_may_read_on_any_stream(self):
+        producer = dlpack_producer(self.y)
+        affine(*SHAPE, (self.x, producer, 2, N))
+        np.testing.assert_array_equal(self.y.values, 2 * INPUT + 1)
+        with kfuse.fuse() as region:
+            affine(*SHAPE, (producer, producer, 1, N))
+        np.testing.assert_array_equal(self.y.values, 2 * INPUT + 2)
+        region.replay()
+        np.testing.assert_array_equal(self.y.values, 2 * INPUT + 3)
+
     def test_a_dlpack_producer_hears_of_each_replay(self):
-        producer = mock.Mock(spec=[])
-        producer.__dlpack__ = mock.Mock(side_effect=lambda stream, **_: self.x.values.__dlpack__())
-        producer.__dlpack_device__ = lambda: (2, 0)
+        producer = dlpack_producer(self.x)
         with kfuse.fuse() as region:
             affine(*SHAPE, (producer, self.y, 2, N))
         region.replay()
