@@ -50,7 +50,7 @@ static struct {
 } assembled;
 
 bool stand_in_assemble(const char *ptx) {
-  kf_module *module;
+  kf_module *module = NULL;
   bool is_valid = open_host() && succeeded(load(ptx, &module));
   LOCKED(&driver_lock);
   free(assembled.ptx);

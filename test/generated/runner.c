@@ -246,7 +246,9 @@ static kf_report *submit(const json_t *request) {
   kf_report *report = submit_once(request, sequence);
   if (report->on_trial) {
     kf_report_free(report);
+    arena_set_access(&state.arena, &state.arrays, READ_WRITE);
     upload();
+    arena_lock(&state.arena, &state.arrays);
     report = submit_once(request, sequence);
   }
   check(kf_sequence_destroy(sequence));
