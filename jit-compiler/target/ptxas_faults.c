@@ -56,11 +56,10 @@ static bool is_made_by_permutation(const char *ptx, const char *name) {
  * even if a selp has overwritten its source by then. It has no reason to once the high bits are known to be
  * zero. Returns whether the line is such a cut, and has been written with a mask. */
 static bool copy_with_masked_permutation(FILE *out, const char *line, const char *ptx) {
-  char result[24], source[24], definition[48];
-  if (!ir_skip(line, "\tcvt.u16.u32") || sscanf(line, " cvt.u16.u32 %23[^,], %23[^;]", result, source) != 2)
+  char result[24], source[24];
+  if (!ir_skip(line, "\tcvt.u16.u32") || sscanf(line, " cvt.u16.u32 %23[^,], %23[^;]", result, source) != 2 ||
+      !is_made_by_permutation(ptx, source))
     return false;
-  (void)snprintf(definition, sizeof definition, "\tprmt.b32 \t%s,", source);
-  if (!strstr(ptx, definition)) return false;
   fprintf(
       out,
       "\t{\n\t.reg .b32 %%masked;\n\tand.b32 \t%%masked, %s, 65535;\n\tcvt.u16.u32 \t%s, %%masked;\n\t}\n",

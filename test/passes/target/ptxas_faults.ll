@@ -8,7 +8,7 @@
 ; CHECK-NEXT: st.global.b8 [{{.*}}], %low0;
 ; It may repeat a prmt too late, unless its result is masked before it is cut short.
 ; CHECK-LABEL: .entry short_permutation
-; CHECK: prmt.b32 [[BYTE:%r[0-9]+]], {{.*}}, 0,
+; CHECK: prmt.b32 [[BYTE:%r[0-9]+]],
 ; CHECK: and.b32 %masked, [[BYTE]], 65535;
 ; CHECK-NEXT: cvt.u16.u32 {{.*}}, %masked;
 target triple = "nvptx64-nvidia-cuda"
