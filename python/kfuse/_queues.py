@@ -107,7 +107,7 @@ class Queue:
         _native.event_record(event, self.handle)
 
     def finish_for_producers(self) -> None:
-        """DLPack does not tell the producer's stream, so only a wait puts its later work after this queue's."""
+        """DLPack does not tell the producer's stream, so only a wait keeps its later work in order."""
         if not self.on_host and not _driver.is_capturing(self.stream):
             _native.queue_wait(self.handle)
 
