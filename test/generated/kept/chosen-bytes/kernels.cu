@@ -4,10 +4,6 @@
 #ifdef __clang__
 #pragma clang fp contract(off)
 #endif
-static __device__ int clamped(int i, int n) { return min(max(i, 0), n - 1); }
-static __device__ int wrapped(int i, int n) { return i < 0 ? i + n : i >= n ? i - n : i; }
-static __device__ int periodic(int i, int n) { return (i + n) % n; }
-static __device__ int mirrored(int i, int n) { return i < 0 ? -i : i >= n ? 2 * n - 2 - i : i; }
 static __device__ unsigned long long noise(int i, int seed) {
   unsigned long long bits = (i + 1ull) * 0x9e3779b97f4a7c15 + seed * 0xd1342543de82ef95;
   return (bits ^ bits >> 29) * 0xbf58476d1ce4e5b9;
